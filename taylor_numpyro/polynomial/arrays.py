@@ -1,0 +1,27 @@
+"""One code path for JAX and NumPy arrays."""
+
+from types import ModuleType
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..runtime import Array
+
+
+def namespace(*arrays: Array) -> ModuleType:
+    """``jax.numpy`` if any value is a JAX array or a tracer, and otherwise ``numpy``."""
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arrays)) else np
+
+
+def as_float(values: Array) -> Array:
+    """The values as a floating array of their own library, so that integers cannot overflow."""
+    xp = namespace(values)
+    values = xp.asarray(values)
+    return values if xp.issubdtype(values.dtype, xp.floating) else values.astype(float)
+
+
+def contract(left: Array, right: Array) -> Array:
+    """Sum over both last axes: (*a, n) and (*b, n) give (*a, *b). GPUs use full precision."""
+    with jax.default_matmul_precision("highest"):
+        return namespace(left, right).tensordot(left, right, axes=(-1, -1))

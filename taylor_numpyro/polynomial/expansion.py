@@ -1,0 +1,46 @@
+"""The Taylor expansion of a user's own function."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..runtime import Array
+from .polynomial import Polynomial
+from .terms import terms_of
+
+
+def expand(function: Callable[[Array], Array], baseline: Array, order: int) -> Polynomial:
+    """Expand a JAX function about a baseline, by automatic differentiation.
+
+    Only the distinct derivatives are computed. Each costs about 2^order evaluations, and has
+    JAX's current precision.
+
+    Args:
+        function: Maps a vector of shape (M,) to one number.
+        baseline: Shape (M,).
+        order: The highest order.
+
+    >>> print(expand(lambda x: jnp.exp(x[0]), [0.0], order=2).coefficients)
+    [1.  1.  0.5]
+    """
+    baseline = jnp.atleast_1d(jnp.asarray(baseline, dtype=float))
+    if baseline.ndim != 1:
+        raise ValueError(f"`baseline` must be one point, not shape {baseline.shape}.")
+    terms = terms_of(len(baseline), order)
+    value = jnp.asarray(function(baseline))
+    if value.size != 1:
+        raise ValueError(f"`function` must return one number, not shape {value.shape}.")
+
+    def derivative(x: Array, term: Array) -> Array:
+        if len(term) == 0:
+            return jnp.reshape(function(x), ())
+        direction = jax.nn.one_hot(term[0], len(x), dtype=x.dtype)
+        return jax.jvp(lambda x: derivative(x, term[1:]), (x,), (direction,))[1]
+
+    derivatives = [value.reshape(1)] + [
+        jax.vmap(derivative, (None, 0))(baseline, np.array(terms.indices[block]))
+        for block in terms.blocks[1:]
+    ]
+    return Polynomial(jnp.concatenate(derivatives) / terms.factorial, len(baseline), order)

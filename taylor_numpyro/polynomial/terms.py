@@ -1,0 +1,87 @@
+"""Index tables for the distinct entries of symmetric tensors."""
+
+import functools
+import itertools
+import math
+from collections import Counter
+
+import numpy as np
+
+MAX_ENTRIES = 1_000_000
+
+
+def count_terms(n_covariates: int, order: int) -> int:
+    """How many distinct entries orders 0 to ``order`` have together."""
+    return math.comb(n_covariates + order, order)
+
+
+class Terms:
+    """The terms of a polynomial: by order, then as ``combinations_with_replacement`` lists them.
+
+    A term is the sorted tuple of its covariates' indices: ``(0, 0, 2)`` is Δx₀² Δx₂.
+    """
+
+    def __init__(self, n_covariates: int, order: int) -> None:
+        if order < 0 or n_covariates < 1:
+            raise ValueError(
+                "A polynomial needs an order of at least 0 and at least one covariate, "
+                f"not order {order} in {n_covariates}."
+            )
+        if (size := count_terms(n_covariates, order)) > MAX_ENTRIES:
+            raise ValueError(
+                f"Order {order} in {n_covariates} covariates has {size:,} distinct entries, and "
+                f"the limit is {MAX_ENTRIES:,}; lower the order or use fewer covariates."
+            )
+        self.n_covariates, self.order = n_covariates, order
+        self.indices = [
+            term
+            for k in range(order + 1)
+            for term in itertools.combinations_with_replacement(range(n_covariates), k)
+        ]
+        self.position = {term: place for place, term in enumerate(self.indices)}
+        self.orders = np.array([len(term) for term in self.indices])
+        ends = [count_terms(n_covariates, k) for k in range(order + 1)]
+        self.blocks = [slice(*pair) for pair in itertools.pairwise([0, *ends])]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    @functools.cached_property
+    def multiplicity(self) -> np.ndarray:
+        """How often each entry appears in its tensor: k! / (c₁! ··· c_M!)."""
+        return np.array(
+            [
+                math.factorial(len(term)) / math.prod(map(math.factorial, Counter(term).values()))
+                for term in self.indices
+            ]
+        )
+
+    @functools.cached_property
+    def factorial(self) -> np.ndarray:
+        """k! for each entry: the factor from the entry to its partial derivative."""
+        return np.array([float(math.factorial(len(term))) for term in self.indices])
+
+    @functools.cached_property
+    def factors(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each order from 1: its terms as (place within the order below, covariate)."""
+        return [
+            (
+                np.array([self.position[term[:-1]] - below.start for term in self.indices[block]]),
+                np.array([term[-1] for term in self.indices[block]]),
+            )
+            for below, block in itertools.pairwise(self.blocks)
+        ]
+
+    @functools.cached_property
+    def raised(self) -> np.ndarray:
+        """``raised[t, i]`` is the place of term t times Δxᵢ, for each t below the top order."""
+        return np.array(
+            [
+                [self.position[tuple(sorted((*term, i)))] for i in range(self.n_covariates)]
+                for term in self.indices[: self.blocks[-1].start]
+            ],
+            dtype=int,
+        ).reshape(-1, self.n_covariates)
+
+
+terms_of = functools.lru_cache(maxsize=64)(Terms)

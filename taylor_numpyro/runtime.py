@@ -1,0 +1,100 @@
+"""How work uses the machine: precision, threads, memory, progress and random streams."""
+
+import functools
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import numpy as np
+import psutil
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Array: TypeAlias = Any
+"""A NumPy array, a JAX array or a tracer: code that takes one works on all three."""
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = min(psutil.cpu_count() or 1, 16)
+MEMORY_LIMIT = psutil.virtual_memory().total // 2
+QUIET_SECONDS = 2.0
+
+_lock = threading.RLock()
+_thread_pools = functools.cache(ThreadpoolController)
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """Scope one public computation: float64, single-threaded BLAS, one caller at a time.
+
+    We thread over chains and chunks ourselves, and idle BLAS workers would spin on those cores.
+    The lock is there because BLAS's setting and NumPyro's handler stack are process-wide.
+    """
+    with _lock, jax.enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Yield ``function(item)`` in order, computed on all cores. It must not trace JAX code.
+
+    Keep each call short: Ctrl-C cancels the waiting ones, and waits for the running ones.
+    """
+    if len(items) == 1:
+        yield function(items[0])
+        return
+
+    def in_float64(item: Item) -> Result:
+        with jax.enable_x64(True):  # thread-local
+            return function(item)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        yield from pool.map(in_float64, items)
+
+
+def chunks(stop: int, size: int, start: int = 0) -> list[slice]:
+    """Cut ``range(start, stop)`` into slices of at most ``size``, and of at least one."""
+    size = max(size, 1)
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def require_memory(n_floats: int, what: str, advice: str) -> None:
+    """Refuse a job that needs more float64 values at once than the limit allows."""
+    if 8 * n_floats > MEMORY_LIMIT:
+        raise ValueError(
+            f"{what} would need {8 * n_floats / 1e9:,.1f} GB, and the limit is "
+            f"{MEMORY_LIMIT / 1e9:,.1f} GB, half of this machine's memory; {advice}."
+        )
+
+
+def progress_bar(progress: bool | None, label: str, total: int | None, unit: str) -> tqdm:
+    """A text bar, which terminals and notebooks both show. ``None`` shows it only if slow."""
+    delay = QUIET_SECONDS if progress is None else 0
+    return tqdm(desc=label, total=total, unit=unit, delay=delay, disable=progress is False)
+
+
+def checksum(*arrays: Array) -> int:
+    """A 32-bit digest of the arrays' values."""
+    digest = 0
+    for array in arrays:
+        digest = zlib.crc32(np.ascontiguousarray(array).data, digest)
+    return digest
+
+
+def random_stream(seed: int, *digests: int) -> np.random.Generator:
+    """A generator for this seed and these data: other data get an independent stream."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=digests))
+
+
+def key_bits(rng: np.random.Generator, count: int) -> np.ndarray:
+    """The bits of ``count`` JAX keys, made without compiling anything. See ``as_key``."""
+    return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
+
+
+def as_key(bits: Array) -> jax.Array:
+    """One row of ``key_bits`` as a key, whatever default generator the user has set."""
+    return jax.random.wrap_key_data(bits, impl="threefry2x32")
