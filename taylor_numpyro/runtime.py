@@ -1,6 +1,7 @@
 """How work uses the machine: precision, threads, memory, progress and random streams."""
 
 import functools
+import os
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -39,10 +40,17 @@ def numerics() -> Iterator[None]:
         yield
 
 
-def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Yield ``function(item)`` in order, computed on all cores. It must not trace JAX code.
+@functools.cache
+def _workers(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(CORES, thread_name_prefix="taylor_numpyro")
 
-    Keep each call short: Ctrl-C cancels the waiting ones, and waits for the running ones.
+
+def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Yield ``function(item)`` in order, computed on all cores.
+
+    It must not trace JAX code or use these threads itself. Keep each call short: Ctrl-C cancels
+    the waiting ones, but the running ones go on to their end.
     """
     if len(items) == 1:
         yield function(items[0])
@@ -52,8 +60,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
         with jax.enable_x64(True):  # thread-local
             return function(item)
 
-    with ThreadPoolExecutor(CORES) as pool:
-        yield from pool.map(in_float64, items)
+    yield from _workers(os.getpid()).map(in_float64, items)
 
 
 def chunks(stop: int, size: int, start: int = 0) -> list[slice]:
@@ -96,5 +103,5 @@ def key_bits(rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 def as_key(bits: Array) -> jax.Array:
-    """One row of ``key_bits`` as a key, whatever default generator the user has set."""
-    return jax.random.wrap_key_data(bits, impl="threefry2x32")
+    """One row of ``key_bits`` as a key. Philox makes NUTS a fifth faster than Threefry."""
+    return jax.random.wrap_key_data(bits, impl="philox4x32")

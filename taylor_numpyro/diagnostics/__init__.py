@@ -1,0 +1,1 @@
+"""Statistics on plain arrays, behind the warnings of a fit."""

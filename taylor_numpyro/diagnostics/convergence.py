@@ -1,0 +1,120 @@
+"""Rank-normalized R-hat and effective sample sizes, for many quantities at once.
+
+These are the definitions of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), as ArviZ
+computes them one quantity at a time.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+from scipy.special import ndtri
+
+from ..runtime import chunks, map_threads
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+_CHUNK_VALUES = 65_536
+
+
+class Convergence(NamedTuple):
+    """One value of each statistic for each quantity; NaN with fewer than four draws a chain."""
+
+    r_hat: np.ndarray
+    ess_bulk: np.ndarray
+    ess_tail: np.ndarray
+
+    @property
+    def ess(self) -> np.ndarray:
+        return np.minimum(self.ess_bulk, self.ess_tail)
+
+    @property
+    def ok(self) -> bool:
+        return bool(np.all(self.r_hat <= MAX_R_HAT) and np.all(self.ess >= MIN_ESS))
+
+
+def convergence(draws: np.ndarray) -> Convergence:
+    """Diagnose draws of shape (chain, draw, quantity)."""
+    n_chains, n_draws, n_quantities = draws.shape
+    if n_draws < 4:
+        return Convergence(*np.full((3, n_quantities), np.nan))
+    parts = chunks(n_quantities, _CHUNK_VALUES // (n_chains * n_draws))
+    results = map_threads(lambda part: _diagnose(np.moveaxis(draws[..., part], -1, 0)), parts)
+    return Convergence(*np.concatenate(list(results), axis=1))
+
+
+def _diagnose(draws: np.ndarray) -> np.ndarray:
+    half = draws.shape[-1] // 2
+    halves = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    size = halves[0].size
+    flat = halves.reshape(-1, size)
+
+    series = np.empty((4, *halves.shape), np.float32)
+    order = _rank_normalize(flat - flat.min(axis=1, keepdims=True), out=series[1])
+    ranks = [size // 2 - 1, size // 2, int(0.05 * (size - 1)), int(0.95 * (size - 1))]
+    below, above, low, high = flat.ravel()[order[:, ranks]].T[..., None]
+    _rank_normalize(np.abs(flat - (below + above) / 2), out=series[0])
+    series[2], series[3] = halves <= low[..., None], halves <= high[..., None]
+
+    means = series.mean(axis=-1, keepdims=True)
+    series -= means
+    between = means[..., 0].var(axis=-1, ddof=1)
+    spread = np.einsum("...cd,...cd->...", series, series) / size
+    within, total = spread * half / (half - 1), spread + between
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r_hat = np.sqrt(total[:2] / within[:2]).max(axis=0)
+        ess = _ess(series[1:], within[1:], total[1:])
+    return np.stack([r_hat, ess[0], ess[1:].min(axis=0)], dtype=float)
+
+
+@functools.lru_cache(maxsize=8)
+def _score_table(size: int) -> np.ndarray:
+    """The normal score of each rank 1, 1.5, 2, ..., size."""
+    return ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)).astype(np.float32)
+
+
+def _rank_normalize(values: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Write the normal scores of each row of non-negative values; return their flat order.
+
+    Ties, which NUTS makes by repeating a draw, share their mean rank. Each value carries its
+    place in its last bits, because a plain sort is three times as fast as ``argsort``.
+    """
+    n_rows, size = values.shape
+    place_bits = (1 << size.bit_length()) - 1
+    keys = values.view(np.int64) & ~place_bits
+    keys |= np.arange(size)
+    keys.sort(axis=1)
+    order = (keys & place_bits) + size * np.arange(n_rows)[:, None]
+
+    scores = np.tile(_score_table(size)[::2], n_rows)
+    row, second = np.divmod(np.flatnonzero((keys[:, 1:] ^ keys[:, :-1]) <= place_bits), size - 1)
+    if len(tied := row * size + second + 1):  # each equal to the one before it
+        opens = np.append(True, tied[1:] != tied[:-1] + 1)
+        first, last = tied[opens] - 1, tied[np.append(opens[1:], True)]
+        scores[first] = shared = _score_table(size)[first % size + last % size]
+        scores[tied] = shared[opens.cumsum() - 1]
+    out.ravel()[order.ravel()] = scores
+    return order
+
+
+def _ess(centered: np.ndarray, within: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Geyer's initial monotone sequence estimate, for series of shape (..., chain, draw)."""
+    n_chains, n_draws = centered.shape[-2:]
+    size = n_chains * n_draws
+    length = fft.next_fast_len(2 * n_draws, real=True)
+    spectrum = fft.rfft(centered, length).view(np.float32)
+    power = np.einsum("...cf,...cf->...f", spectrum, spectrum)
+    n_lags = 2 * max((n_draws - 1) // 2, 1)
+    autocovariance = fft.irfft(power[..., ::2] + power[..., 1::2], length)[..., :n_lags] / size
+    rho = 1 - (within[..., None] - autocovariance) / total[..., None]
+    rho[..., 0] = 1
+
+    pairs = rho[..., ::2] + rho[..., 1::2]
+    counted = np.logical_and.accumulate(pairs > 0, axis=-1)
+    counted[..., -1] = False
+    stop = counted.sum(axis=-1, keepdims=True)
+    last, last_pair = (np.take_along_axis(x, stop, -1)[..., 0] for x in (rho[..., ::2], pairs))
+    tau = 2 * np.sum(np.minimum.accumulate(pairs, axis=-1), axis=-1, where=counted) - 1
+    tau += np.where(last_pair >= 0, last, np.maximum(last, 0))
+    return np.where(total > 0, size / np.maximum(tau, 1 / np.log10(size)), size)

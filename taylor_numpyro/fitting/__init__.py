@@ -1,0 +1,1 @@
+"""The public computations, which join tables, samplers and results."""

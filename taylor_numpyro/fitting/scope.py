@@ -1,0 +1,58 @@
+"""Whether a fit can speak of new points: its neighborhood, and leverage within it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..diagnostics.reduction import reduce, triangle
+from ..errors import ExtrapolationWarning
+from ..model.arguments import listing
+from ..model.covariate import within
+from ..model.printing import span
+from ..model.table import Table, read_table
+from ..results.layout import Fit
+from ..runtime import chunks, map_threads
+from .units import standard_columns
+
+
+def read_points(fit: Fit, data: Any, missing: str) -> tuple[Table, np.ndarray, dict[str, Any]]:
+    """New rows, whether each is in scope, and their coordinate. Warns the public caller."""
+    table = read_table(fit.model, data, response=False, missing=missing)
+    in_scope, beyond = np.ones(len(table), bool), []
+    for index, name in enumerate(fit.model.covariates):
+        inside = within(table.column(index), *fit.neighborhood[index])
+        in_scope &= inside
+        if not inside.all():
+            low, high = fit.neighborhood[index]
+            beyond.append(f"{name!r} ({span(low, high) if low < high else f'only {low:g}'})")
+    if beyond:
+        message = (
+            f"{np.count_nonzero(~in_scope)} of {len(table)} points lie outside the neighborhood of "
+            f"{listing(beyond)}. The model claims nothing there, and its intervals are too narrow; "
+            "`in_scope` marks the others."
+        )
+        warnings.warn(ExtrapolationWarning(message), stacklevel=3)
+    return table, in_scope, {"obs": pd.Index(table.positions)}
+
+
+def relative_leverage(fit: Fit, points: Table) -> np.ndarray:
+    """Each point's hat value over the largest among the fitted rows.
+
+    The prior enters as a ridge at the median σ, so this is finite whatever the design's rank.
+    """
+    model, fitted, n_terms = fit.model, fit.table, len(fit.model.terms)
+    upper = triangle(lambda rows: standard_columns(model, fitted.dx(rows)), len(fitted), n_terms)
+    reduction = reduce(np.pad(upper, (0, 1)), np.zeros(n_terms), len(fitted), 0.0)
+    sigma = np.median(fit.noise["sigma"]) / model.sigma_scale
+    whitening = (reduction.basis * reduction.conditional(sigma)[1]).T
+
+    def leverage(table: Table) -> np.ndarray:
+        def part(rows: slice) -> np.ndarray:
+            whitened = whitening @ standard_columns(model, table.dx(rows))
+            return np.einsum("pn,pn->n", whitened, whitened)
+
+        return np.concatenate(list(map_threads(part, chunks(len(table), 2**18 // n_terms))))
+
+    return leverage(points) / leverage(fitted).max()

@@ -1,0 +1,61 @@
+"""Between the user's units and the standard ones that the samplers work in."""
+
+import numpy as np
+
+from ..model.families import StudentT
+from ..model.regression import TaylorRegression
+from ..model.table import Table
+from ..polynomial.design import monomials
+from ..runtime import checksum, chunks, map_threads
+from ..sampling.problem import Problem
+
+
+def standard_columns(model: TaylorRegression, dx: np.ndarray) -> np.ndarray:
+    """The transposed design (P, n) for offsets (M, n), each term scaled to a standard prior."""
+    columns = monomials(dx / model.steps[:, None], model.order)
+    columns *= (model.priors.sd * model.priors.per_step / model.sigma_scale)[:, None]
+    return columns
+
+
+class StandardUnits:
+    """A table as a ``Problem``. The scales come from the prior, and the posterior is the same.
+
+    A typical y is taken out of the response and the intercept alike, so that a large constant in
+    y costs the other terms no digits.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.model = table, table.model
+        y = table.y(slice(None, None, max(len(table) // 1000, 1)))
+        self.origin = np.zeros(len(self.model.terms))
+        self.origin[0] = np.partition(y, len(y) // 2)[len(y) // 2]
+        if isinstance(self.model.family, StudentT):  # An outlier must not raise the floor.
+            magnitude = 4 * np.median(np.abs(y))
+        else:
+            magnitude = np.abs(table.extent(len(self.model.covariates))).max()
+        rounding = np.finfo(float).eps * max(magnitude / self.model.sigma_scale, 1)
+        prior_mean = (self.model.priors.mean - self.origin) / self.model.priors.sd
+        self.problem = Problem(self._block, len(table), prior_mean, rounding)
+
+    def _block(self, rows: slice) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):  # The reduction reports it.
+            y = (self.table.y(rows) - self.origin[0]) / self.model.sigma_scale
+            return np.vstack([standard_columns(self.model, self.table.dx(rows)), y])
+
+    def coefficients(self, standard: np.ndarray) -> np.ndarray:
+        """Coefficients of shape (..., P) in the user's units."""
+        return self.origin + standard * self.model.priors.sd
+
+    def noise(self, standard: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The family's own parameters in the user's units."""
+        return standard | {"sigma": standard["sigma"] * self.model.sigma_scale}
+
+
+def table_checksum(table: Table) -> int:
+    """A digest of the offsets and, if it was read, the response."""
+    responses = range(len(table.model.covariates), len(table.columns))
+
+    def digest(rows: slice) -> int:
+        return checksum(table.dx(rows), *(table.column(index, rows) for index in responses))
+
+    return checksum(np.array(list(map_threads(digest, chunks(len(table), 2**15)))))

@@ -1,0 +1,92 @@
+"""Checks of single arguments. Each returns the value in its plain form, or names the fault."""
+
+import difflib
+import math
+import operator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+def number(name: str, value: Any) -> float:
+    """A finite real number."""
+    if isinstance(value, str | bytes | bool) or np.ndim(value) or not hasattr(value, "__float__"):
+        raise TypeError(f"`{name}` must be a number, not {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(f"`{name}` must be finite, not {value}.")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """A finite number above zero."""
+    if (checked := number(name, value)) <= 0:
+        raise ValueError(f"`{name}` must be positive, not {value}.")
+    return checked
+
+
+def interval(name: str, value: Any) -> tuple[float, float]:
+    """A pair (low, high) with low < high."""
+    if np.shape(value) != (2,):
+        raise TypeError(f"`{name}` must be a pair (low, high), not {value!r}.")
+    low, high = (number(name, end) for end in value)
+    if low >= high:
+        raise ValueError(f"`{name}` must be (low, high) with low < high, not ({low:g}, {high:g}).")
+    return low, high
+
+
+def integer(name: str, value: Any, least: int) -> int:
+    """A whole number, at least ``least``."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"`{name}` must be an integer, not {value!r}.")
+    if (checked := operator.index(value)) < least:
+        raise ValueError(f"`{name}` must be at least {least}, not {value}.")
+    return checked
+
+
+def choice(name: str, value: Value, options: Collection[Any]) -> Value:
+    """One of a few options."""
+    if value not in tuple(options):
+        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the known name nearest to a wrong one, or else lists them."""
+    known = list(known)
+    plain = {str(other).strip().lower(): other for other in known}
+    if near := difflib.get_close_matches(str(name).strip().lower(), plain, n=1):
+        return f"Did you mean {plain[near[0]]!r}?"
+    return f"The names are {listing(map(repr, known)) or 'none'}."
+
+
+def listing(items: Iterable[str], most: int = 8) -> str:
+    """Join items with commas, counting those past the first few."""
+    items = list(items)
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+class FrozenDict(Mapping[Key, Value]):
+    """A mapping that a frozen model can hold: read-only, hashable and picklable."""
+
+    def __init__(self, items: Mapping[Key, Value]) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, key: Key) -> Value:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._items)

@@ -1,0 +1,109 @@
+"""Named columns of a user's table, as flat numeric arrays with NaN for what is missing."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import arguments
+
+_TIMES = (
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    np.datetime64,
+    np.timedelta64,
+    pd.Period,
+)
+
+
+def read_columns(data: Any, names: Sequence[str]) -> list[np.ndarray]:
+    """Equally long columns, which are views where the data are numeric already.
+
+    A single number stands for a constant column.
+    """
+    known = _column_names(data)
+    for name in names:
+        if name not in known:
+            raise ValueError(f"`data` has no column {name!r}. {arguments.suggestion(name, known)}")
+        if known.count(name) > 1:
+            raise ValueError(f"`data` has several columns named {name!r}; rename or drop the rest.")
+    given = {name: data[name] for name in names}
+    columns = {name: _numeric(name, values) for name, values in given.items()}
+
+    lengths = {name: len(column) for name, column in columns.items() if column.ndim}
+    if len(set(lengths.values())) > 1:
+        counts = arguments.listing(f"{name!r} has {length}" for name, length in lengths.items())
+        raise ValueError(f"The columns differ in length: {counts}. Give each one value a row.")
+    if isinstance(data, Mapping):
+        _require_one_index(given)
+    n_rows = max(lengths.values(), default=1)
+    return [column if column.ndim else np.full(n_rows, column) for column in columns.values()]
+
+
+def _column_names(data: Any) -> list[Any]:
+    if isinstance(data, Mapping):
+        return list(data)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return list(data.dtype.names)
+    if hasattr(data, "columns"):
+        return list(data.columns)
+    raise TypeError(
+        "`data` must map column names to values, as a dict or a pandas or polars frame does; "
+        f"got {type(data).__name__}."
+    )
+
+
+def _require_one_index(given: dict[str, Any]) -> None:
+    """Series with different indexes could be meant to pair by position or by label."""
+    series = [(name, values) for name, values in given.items() if isinstance(values, pd.Series)]
+    for name, values in series[1:]:
+        if not values.index.equals(series[0][1].index):
+            raise ValueError(
+                f"Columns {series[0][0]!r} and {name!r} are Series with different indexes. "
+                "Pass a DataFrame to pair them by label, or arrays to pair them by position."
+            )
+
+
+def _numeric(name: str, values: Any) -> np.ndarray:
+    try:
+        column = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"Column {name!r} is ragged; give it one number a row.") from None
+    mask = np.ma.getmask(values) if np.ma.isMaskedArray(values) else np.ma.nomask
+    if column.ndim > 1 and column.shape[1:] != (1,):
+        raise ValueError(f"Column {name!r} has shape {column.shape}; give it one number a row.")
+    if column.dtype.kind in "mM":
+        raise _time_error(name, column.flat[0] if column.size else column.dtype)
+    if column.dtype.kind not in "fiub":
+        cells = column.astype(object)
+        cells = np.where(pd.isna(cells) | mask, np.nan, cells)
+        column = np.array([_cell(name, cell) for cell in cells.flat], float).reshape(cells.shape)
+    elif mask.any():
+        column = np.where(mask, np.nan, column)
+    return column[:, 0] if column.ndim == 2 else column
+
+
+def _cell(name: str, cell: Any) -> float:
+    if isinstance(cell, _TIMES):
+        raise _time_error(name, cell)
+    if isinstance(cell, str) and not cell.strip():
+        return np.nan
+    try:
+        if isinstance(cell, str) and "_" in cell:  # Python would read the label "1_2" as 12.
+            raise ValueError
+        return float(cell)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"Column {name!r} holds {cell!r}, which is not a real number. Convert the column "
+            "first; `pandas.read_csv` has `decimal`, `thousands` and `na_values` for that."
+        ) from None
+
+
+def _time_error(name: str, value: object) -> ValueError:
+    return ValueError(
+        f"Column {name!r} holds dates or durations, such as {value}. Give elapsed time as a number "
+        "in a stated unit, such as days: `(t - t.min()) / np.timedelta64(1, 'D')`."
+    )

@@ -1,0 +1,61 @@
+"""A model in words."""
+
+import math
+from typing import TYPE_CHECKING
+
+from .covariate import Covariate
+from .families import INVERSE_NU_SCALE
+
+if TYPE_CHECKING:
+    from .regression import TaylorRegression
+
+
+def describe(model: "TaylorRegression") -> str:
+    """Each step in the user's units, and each term with its bounds and its prior."""
+    covariates = [("covariate", "one step", "delta_x", "neighborhood")]
+    covariates += [(name, *_covariate_cells(each)) for name, each in model.covariates.items()]
+
+    priors = model.priors
+    terms = [("term", "bounds", "prior")]
+    for name, mean, reach, sd in zip(
+        model.coefficient_names, priors.mean, priors.threshold, priors.sd, strict=True
+    ):
+        bounds = span(mean - reach, mean + reach) if mean else f"±{show(reach)}"
+        terms.append((name, bounds, f"normal({show(mean, reach)}, {show(sd)})"))
+    terms.append(
+        ("sigma", f"below {model.prior.sigma:g}", f"half-normal({show(model.sigma_scale)})")
+    )
+    if "nu" in model.family.parameters:
+        terms.append(("1/nu", "", f"half-normal({INVERSE_NU_SCALE})"))
+
+    title = f"{model.response} ~ {model.family.name}, a Taylor polynomial of order {model.order}"
+    return "\n\n".join([title, _aligned(covariates), _aligned(terms)])
+
+
+def show(value: float, resolution: float | None = None) -> str:
+    """Four digits, or as many as it takes to see a change of ``resolution``."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value + 0:g}"
+    extra = math.floor(math.log10(abs(value) / resolution)) - 1 if resolution else 0
+    return f"{float(f'{value:.{3 + max(extra, 0)}e}'):.{max(6, min(4 + extra, 17))}g}"
+
+
+def span(low: float, high: float) -> str:
+    """An interval, with enough digits to tell its ends apart."""
+    return f"{show(low, high - low)} to {show(high, high - low)}"
+
+
+def _covariate_cells(covariate: Covariate) -> tuple[str, str, str]:
+    down, up = covariate.value([-covariate.delta_x, covariate.delta_x])
+    down_text, up_text = (show(end, abs(end - covariate.baseline)) for end in (down, up))
+    units = f" ({covariate.transform})" if covariate.transform else ""
+    return (
+        f"{down_text} ← {covariate.baseline:.15g} → {up_text}",
+        show(covariate.delta_x) + units,
+        span(*covariate.neighborhood) if covariate.neighborhood else "the data's range",
+    )
+
+
+def _aligned(rows: list) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,86 @@
+"""Containment priors: bounds that an expert can state."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from . import arguments
+
+NORMAL_BOUND = 2.33  # standard deviations, with 1% of a normal beyond them on each side
+HALF_NORMAL_BOUND = 2.58  # scales, with 1% of a half-normal beyond them
+
+Threshold = float | tuple[float, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class ContainmentPrior:
+    """What the response could do near the baseline.
+
+    **Every number is a bound, not an estimate**: 1% of the prior lies in each tail beyond it.
+    Too wide costs little, and too tight gives a confident wrong answer.
+
+    Args:
+        intercept: ``(low, high)`` for f at the baseline, in the response's units.
+        delta_f: The most that any one term moves f over one step ``delta_x`` of its covariates.
+            One number, or one for each order from 1.
+        sigma: The most that the scale of the noise could be.
+        thresholds: Overrides for single tensor entries, in the entries' own units. Each key is
+            a tuple of covariate names, and each value a bound or ``(low, high)``.
+
+    >>> prior = ContainmentPrior(
+    ...     intercept=(2000, 4000), delta_f=1000, sigma=1300, thresholds={("price",): (-20, 0)}
+    ... )
+    >>> prior.thresholds
+    {('price',): (-20.0, 0.0)}
+    """
+
+    intercept: tuple[float, float]
+    delta_f: float | Sequence[float]
+    _: dataclasses.KW_ONLY
+    sigma: float | None = None
+    thresholds: Mapping[tuple[str, ...], Threshold] | None = None
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            intercept=arguments.interval("intercept", self.intercept),
+            delta_f=_delta_f(self.delta_f),
+            sigma=None if self.sigma is None else arguments.positive("sigma", self.sigma),
+            thresholds=_thresholds(self.thresholds),
+        )
+
+    @classmethod
+    def from_range(cls, low: float, high: float) -> Self:
+        """A cautious first prior, from the range that the response could take.
+
+        f at the baseline may lie anywhere in the range, each term may cross all of it in one
+        step, and the noise may reach half of it. State the range from what you know, not from
+        the data, and choose steps that are not much larger than the neighborhood.
+
+        >>> ContainmentPrior.from_range(0, 100)
+        ContainmentPrior(intercept=(0.0, 100.0), delta_f=100.0, sigma=50.0, thresholds=None)
+        """
+        low, high = arguments.interval("(low, high)", (low, high))
+        return cls((low, high), high - low, sigma=(high - low) / 2)
+
+
+def _delta_f(value: Any) -> float | tuple[float, ...]:
+    if np.ndim(value) == 0:
+        return arguments.positive("delta_f", value)
+    return tuple(arguments.positive("delta_f", entry) for entry in value)
+
+
+def _thresholds(given: Any) -> Mapping[tuple[str, ...], Threshold] | None:
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"`thresholds` must map terms to bounds, as {{('x',): 1}}, not {given!r}.")
+    checked: dict[tuple[str, ...], Threshold] = {}
+    for key, bound in (given or {}).items():
+        term = (key,) if isinstance(key, str) else key
+        if not (isinstance(term, tuple) and term and all(isinstance(name, str) for name in term)):
+            raise TypeError(f"A key of `thresholds` must be a tuple of names, not {key!r}.")
+        if any(sorted(term) == sorted(other) for other in checked):
+            raise ValueError(f"`thresholds` gives the term {term} twice; keep one.")
+        check = arguments.positive if np.ndim(bound) == 0 else arguments.interval
+        checked[term] = check(f"thresholds[{key!r}]", bound)
+    return arguments.FrozenDict(checked) if checked else None

@@ -1,0 +1,224 @@
+"""The model: a frozen description without data."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..polynomial.design import monomials
+from ..polynomial.terms import Terms, count_terms, terms_of
+from . import arguments
+from .covariate import Covariate
+from .families import Family, as_family
+from .printing import describe
+from .prior import HALF_NORMAL_BOUND, NORMAL_BOUND, ContainmentPrior
+
+MAX_TERMS = 2000
+MAX_ORDER = 100
+
+
+class TermPriors(NamedTuple):
+    """The normal prior of each coefficient, in its own units. Each array has shape (P,)."""
+
+    mean: np.ndarray
+    threshold: np.ndarray  # the distance from the mean to either bound
+    per_step: np.ndarray  # m · ∏ δxᵢ^cᵢ: how far a unit coefficient moves f over one step
+    overrides: dict[int, tuple[str, ...]]  # the key in `thresholds`, for the terms that have one
+
+    @property
+    def sd(self) -> np.ndarray:
+        return self.threshold / NORMAL_BOUND
+
+
+@dataclasses.dataclass(frozen=True, init=False, eq=False)
+class TaylorRegression:
+    """A response modeled as a Taylor polynomial in its covariates, plus noise.
+
+    Print a model to see each step in the columns' units, and each term's bounds and prior.
+
+    Args:
+        response: The name of the response's column.
+        covariates: A ``Covariate`` for each column name. Their order is the order of the terms.
+        order: The polynomial's highest order, from 0.
+        prior: A ``ContainmentPrior``.
+        family: ``"normal"``, ``"student_t"``, or a family object.
+
+    >>> prior = ContainmentPrior(intercept=(0, 10), delta_f=4, sigma=2)
+    >>> print(TaylorRegression("y", {"x": Covariate(5, 2)}, 2, prior))
+    y ~ normal, a Taylor polynomial of order 2
+    <BLANKLINE>
+    covariate  one step   delta_x  neighborhood
+    x          3 ← 5 → 7  2        the data's range
+    <BLANKLINE>
+    term        bounds   prior
+    alpha       0 to 10  normal(5, 2.146)
+    beta1[x]    ±2       normal(0, 0.8584)
+    beta2[x,x]  ±1       normal(0, 0.4292)
+    sigma       below 2  half-normal(0.7752)
+    """
+
+    response: str
+    covariates: Mapping[str, Covariate]
+    order: int
+    prior: ContainmentPrior
+    family: Family
+
+    def __init__(
+        self,
+        response: str,
+        covariates: Mapping[str, Covariate],
+        order: int,
+        prior: ContainmentPrior,
+        *,
+        family: str | Family = "normal",
+    ) -> None:
+        _check_columns(response, covariates)
+        if not isinstance(prior, ContainmentPrior):
+            raise TypeError(f"`prior` must be a ContainmentPrior, not {prior!r}.")
+        vars(self).update(
+            response=response,
+            covariates=arguments.FrozenDict(covariates),
+            order=_checked_order(order, len(covariates)),
+            prior=prior,
+            family=as_family(family),
+        )
+        if prior.sigma is None:
+            raise ValueError(
+                f"The {self.family.name} family needs `sigma` in its ContainmentPrior: "
+                "the most that the noise's scale could be."
+            )
+        if not np.all(np.isfinite(self.priors.sd) & (self.priors.sd > 0)):
+            raise ValueError(
+                f"`delta_x` to the power {order} is beyond float64; change the covariates' units."
+            )
+
+    @property
+    def terms(self) -> Terms:
+        return terms_of(len(self.covariates), self.order)
+
+    @functools.cached_property
+    def steps(self) -> np.ndarray:
+        """Each covariate's ``delta_x``, shape (M,)."""
+        return np.array([covariate.delta_x for covariate in self.covariates.values()])
+
+    @functools.cached_property
+    def term_labels(self) -> tuple[str, ...]:
+        """Each term's covariates, as in ``"temperature,price"``. For people; never parsed."""
+        names = list(self.covariates)
+        return tuple(",".join(names[i] for i in term) for term in self.terms.indices)
+
+    @functools.cached_property
+    def coefficient_names(self) -> tuple[str, ...]:
+        """The names that ArviZ prints: ``alpha``, ``beta1[price]``, ..."""
+        pairs = zip(self.terms.orders[1:], self.term_labels[1:], strict=True)
+        return ("alpha", *(f"beta{k}[{label}]" for k, label in pairs))
+
+    @property
+    def sigma_scale(self) -> float:
+        """The scale of σ's half-normal prior."""
+        assert self.prior.sigma is not None
+        return self.prior.sigma / HALF_NORMAL_BOUND
+
+    @functools.cached_property
+    def priors(self) -> TermPriors:
+        """The prior of each coefficient."""
+        delta_f = np.asarray(self.prior.delta_f)
+        if delta_f.shape not in ((), (self.order,)):
+            raise ValueError(
+                f"`delta_f` has {len(delta_f)} values, but the order is {self.order}; "
+                "give one number, or one for each order from 1."
+            )
+        moves = np.append(0.0, np.broadcast_to(delta_f, self.order))[self.terms.orders]
+        with np.errstate(all="ignore"):
+            per_step = self.terms.multiplicity * monomials(self.steps, self.order)
+            mean, threshold = np.zeros(len(moves)), moves / per_step
+        given = self.prior.thresholds or {}
+        overrides = {self._position(term): term for term in given}
+        bounds = {0: self.prior.intercept} | {at: given[term] for at, term in overrides.items()}
+        for at, bound in bounds.items():
+            low, high = bound if isinstance(bound, tuple) else (-bound, bound)
+            mean[at], threshold[at] = (low + high) / 2, (high - low) / 2
+        return TermPriors(mean, threshold, per_step, overrides)
+
+    def _position(self, term: tuple[str, ...]) -> int:
+        names = list(self.covariates)
+        for name in term:
+            if name not in names:
+                raise ValueError(
+                    f"`thresholds` has the term {term}, but {name!r} is not a covariate. "
+                    + arguments.suggestion(name, names)
+                )
+        if len(term) > self.order:
+            raise ValueError(
+                f"`thresholds` has the term {term} of order {len(term)}, but the model stops at "
+                f"order {self.order}; drop the threshold or raise the order."
+            )
+        return self.terms.position[tuple(sorted(map(names.index, term)))]
+
+    def to_json(self) -> str:
+        """The model as text, which ``from_json`` reads back."""
+        thresholds = list((self.prior.thresholds or {}).items())
+        return json.dumps(
+            {
+                "response": self.response,
+                "covariates": [[name, vars(each)] for name, each in self.covariates.items()],
+                "order": self.order,
+                "prior": vars(self.prior) | {"thresholds": thresholds},
+                "family": {"name": self.family.name},
+            }
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """The model that ``to_json`` wrote, such as ``idata.attrs["model"]``."""
+        fields = json.loads(text)
+        thresholds = {tuple(term): bound for term, bound in fields["prior"]["thresholds"]}
+        return cls(
+            fields["response"],
+            {name: Covariate(**each) for name, each in fields["covariates"]},
+            fields["order"],
+            ContainmentPrior(**fields["prior"] | {"thresholds": thresholds}),
+            family=fields["family"]["name"],
+        )
+
+    def _key(self) -> tuple[Any, ...]:
+        return self.response, tuple(self.covariates.items()), self.order, self.prior, self.family
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TaylorRegression) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+
+def _check_columns(response: object, covariates: object) -> None:
+    if not isinstance(covariates, Mapping):
+        raise TypeError(f"`covariates` must map column names to Covariates, not {covariates!r}.")
+    if not covariates:
+        raise ValueError("`covariates` is empty; a model needs at least one.")
+    for name in (response, *covariates):
+        if not isinstance(name, str):
+            raise TypeError(f"Column names must be strings, not {name!r}.")
+    for name, covariate in covariates.items():
+        if not isinstance(covariate, Covariate):
+            raise TypeError(f"`covariates[{name!r}]` must be a Covariate, not {covariate!r}.")
+    if response in covariates:
+        raise ValueError(f"{response!r} is both the response and a covariate; keep one role.")
+
+
+def _checked_order(order: object, n_covariates: int) -> int:
+    order = arguments.integer("order", order, 0)
+    if order > MAX_ORDER:
+        raise ValueError(f"`order` is {order}, and the limit is {MAX_ORDER}.")
+    if (size := count_terms(n_covariates, order)) > MAX_TERMS:
+        raise ValueError(
+            f"Order {order} in {n_covariates} covariates has {size:,} terms, and the limit is "
+            f"{MAX_TERMS:,}; lower the order or use fewer covariates."
+        )
+    return order

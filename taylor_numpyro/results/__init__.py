@@ -1,0 +1,1 @@
+"""Draws as labeled ArviZ results, and back."""

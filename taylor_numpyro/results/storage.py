@@ -1,0 +1,46 @@
+"""Results as netCDF files."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import h5py
+import xarray as xr
+
+from .container import Result, as_tree, pack, unpack
+from .layout import read_result, require_format
+
+
+def save(idata: Result, path: str | os.PathLike[str]) -> None:
+    """Write a result as netCDF. A file at ``path`` is replaced only once the new one is whole.
+
+    >>> tn.save(idata, folder / "sales.nc")
+    """
+    fit = read_result(idata)
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {str(target.parent)!r} to save in.")
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+        draft = Path(folder, "result.nc")
+        as_tree(fit.groups, fit.attrs).to_netcdf(draft, engine="h5netcdf")
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a saved result into memory, in the installed ArviZ's container. Nothing is unpickled.
+
+    >>> tn.save(idata, folder / "sales.nc")
+    >>> tn.load(folder / "sales.nc").attrs["sampler"]
+    'nuts'
+    """
+    source = Path(path).expanduser().resolve(strict=True)
+    if not h5py.is_hdf5(source):
+        raise ValueError(f"{str(path)!r} is not a taylor_numpyro result: it is not netCDF-4.")
+    with h5py.File(source) as file:
+        require_format(file.attrs, repr(str(path)))
+    with xr.open_datatree(source, engine="h5netcdf") as tree:
+        groups = {name: group.load().drop_encoding() for name, group in unpack(tree).items()}
+        return pack(groups, tree.attrs)

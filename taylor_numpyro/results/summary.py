@@ -1,0 +1,113 @@
+"""A table of a fit, rounded to its uncertainty."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..diagnostics.convergence import convergence
+from ..model import arguments
+from .container import Result
+from .layout import Fit, read_result
+
+_DIAGNOSTIC_FORMATS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
+
+
+class Summary(pd.DataFrame):
+    """A numeric frame that prints each row to its own precision, not each column to one."""
+
+    def _as_text(self) -> pd.DataFrame:
+        decimals = self.attrs.get("decimals", {})
+        cells = [
+            [_cell(value, column, decimals.get(name)) for column, value in row.items()]
+            for name, row in self.iterrows()
+        ]
+        return pd.DataFrame(cells, self.index, self.columns)
+
+    def __repr__(self) -> str:
+        return self._as_text().to_string()
+
+    def _repr_html_(self) -> str:
+        # The classes keep notebooks from reading a name with `$` as mathematics.
+        return self._as_text().to_html(escape=True, classes="tex2jax_ignore mathjax_ignore")
+
+
+def summary(
+    idata: Result,
+    *,
+    form: Literal["beta", "derivative", "lm", "step"] = "beta",
+    prob: float = 0.9,
+) -> pd.DataFrame:
+    """A pandas table of every parameter, rounded to two digits of its uncertainty.
+
+    Args:
+        idata: A result.
+        form: How to state the coefficients. ``"beta"``: the tensors' entries, as the posterior
+            holds them. ``"derivative"``: partial derivatives at the baseline. ``"lm"``: the
+            coefficients of the products of Δx, as R's ``lm`` prints them. ``"step"``: the same
+            with each Δx in units of its ``delta_x``, as ``rsm`` prints them. All are in
+            transformed units where a covariate has a transform.
+        prob: The mass of the central interval.
+
+    Returns:
+        The mean, the sd, three quantiles and the diagnostics. ν has no mean and no sd.
+
+    >>> list(tn.summary(idata, form="lm").index[3:6])
+    ['bookings', 'temperature^2', 'temperature:price']
+    """
+    arguments.choice("form", form, ("beta", "derivative", "lm", "step"))
+    if not 0 < arguments.number("prob", prob) < 1:
+        raise ValueError(f"`prob` must lie between 0 and 1, not {prob}.")
+    fit = read_result(idata)
+    names, factors = _form(fit, form)
+    names += fit.noise
+    draws = np.column_stack([fit.polynomial.coefficients * factors, *fit.noise.values()])
+
+    levels = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
+    *quantiles, below, above = np.quantile(draws, [*levels, 0.16, 0.84], axis=0)
+    moments = np.array([draws.mean(axis=0), draws.std(axis=0)])
+    spread = (above - below) / 2
+    if "nu" in fit.noise:  # Its upper tail is endless, so the lower side sets the digits.
+        moments[:, -1], spread[-1] = np.nan, quantiles[1][-1] - below[-1]
+    spread = np.maximum(spread, np.spacing(np.abs(quantiles[1])))
+    decimals = [1 - int(power) for power in np.floor(np.log10(spread))]
+    rows = np.vstack([moments, quantiles]).T.tolist()
+    table = Summary(
+        [[round(value, n) + 0.0 for value in row] for row, n in zip(rows, decimals, strict=True)],
+        index=pd.Index(names, name="term"),
+        columns=["mean", "sd", *(f"{100 * level:g}%" for level in levels)],
+    )
+    found = convergence(draws.reshape(*fit.sample_shape, -1))
+    table["ess_bulk"], table["ess_tail"] = found.ess_bulk.round(), found.ess_tail.round()
+    table["r_hat"] = found.r_hat.round(3)
+    table.attrs["decimals"] = dict(zip(names, decimals, strict=True))
+    return table
+
+
+def _form(fit: Fit, form: str) -> tuple[list[str], np.ndarray]:
+    """The rows' names, and the factors from the tensors' entries."""
+    model, terms = fit.model, fit.model.terms
+    if form == "beta":
+        return list(model.coefficient_names), np.ones(len(terms))
+    names = list(model.covariates)
+    if form == "derivative":
+        rows = [f"d{len(term)}f[{model.term_labels[at]}]" for at, term in enumerate(terms.indices)]
+        return ["f", *rows[1:]], terms.factorial
+    names = [f"`{name}`" if name in fit.noise else name for name in names]
+    rows = [
+        ":".join(names[i] + f"^{term.count(i)}" * (term.count(i) > 1) for i in dict.fromkeys(term))
+        for term in terms.indices[1:]
+    ]
+    return ["(Intercept)", *rows], terms.multiplicity if form == "lm" else model.priors.per_step
+
+
+def _cell(value: Any, column: Any, decimals: int | None) -> str:
+    if pd.isna(value):
+        return ""
+    if not isinstance(value, float) or decimals is None:
+        return str(value)
+    if column in _DIAGNOSTIC_FORMATS:
+        return format(value, _DIAGNOSTIC_FORMATS[column])
+    if -6 <= decimals <= 8 or value == 0:
+        return f"{value:.{max(decimals, 0) * (decimals <= 8)}f}"
+    return f"{value:.{min(max(decimals + int(np.floor(np.log10(abs(value)))), 0), 16)}e}"

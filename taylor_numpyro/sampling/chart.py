@@ -1,0 +1,91 @@
+"""Coordinates in which one mode of a Student-t posterior is nearly a standard normal.
+
+A point of a chart is (log σ, t, z). The coefficients are non-centered on σ by z, in the basis of
+the normal model that has the outliers weighted down; this removes the funnel at few rows. And
+1/ν is a softplus of t, which keeps the curvature bounded where normal data push it toward 0.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.infer.util import log_density
+
+from ..diagnostics.reduction import Reduction
+from ..model.families import StudentT, numpyro_model
+from ..polynomial.arrays import namespace
+from ..runtime import Array
+
+
+class Rows(NamedTuple):
+    """The data, padded so that a new row count rarely compiles."""
+
+    columns: Array  # (P, padded N)
+    n_rows: Array
+    min_rss: Array
+
+
+class Chart(NamedTuple):
+    """Coefficients are offsets from ``center``, so the density stays smooth at any small σ."""
+
+    center: Array  # (P,)
+    residuals: Array  # at the center, (padded N,)
+    prior_mean: Array  # as an offset
+    reduction: Reduction  # of the weighted residuals
+
+    @property
+    def _tail_unit(self) -> Array:
+        """About the posterior sd of 1/ν on normal data."""
+        return (self.reduction.n_rows + 4.0) ** -0.5
+
+    def parameters(self, point: Array) -> tuple[Array, Array, Array, Array]:
+        """The coefficients' offsets, σ, 1/ν and the log Jacobian, at points (P + 2,) or (S, P + 2)."""
+        xp = namespace(point)
+        log_sigma, t = point[..., 0], point[..., 1]
+        sigma, softplus = xp.exp(log_sigma), xp.logaddexp(t, 0)
+        mean, sd = self.reduction.conditional(sigma)
+        offsets = (mean + sd * point[..., 2:]) @ self.reduction.basis.T
+        log_jacobian = log_sigma + t - softplus + xp.log(sd).sum(axis=-1)
+        return offsets, sigma, self._tail_unit * softplus, log_jacobian
+
+    def locate(self, offsets: Array, point: Array) -> Array:
+        """The point that has these offsets, and the σ and ν of a point of any other chart."""
+        xp = namespace(point)
+        mean, sd = self.reduction.conditional(xp.exp(point[..., 0]))
+        return xp.concatenate([point[..., :2], (offsets @ self.reduction.basis - mean) / sd], -1)
+
+    def start(self, sigma: float, inverse_nu: float) -> np.ndarray:
+        """The point with this noise, and the coefficients of weighted least squares."""
+        softplus = inverse_nu / self._tail_unit
+        t = softplus + np.log(-np.expm1(-softplus))
+        return np.concatenate([[np.log(sigma), t], np.zeros(len(self.center))])
+
+
+def chart_density(point: Array, chart: Chart, rows: Rows) -> Array:
+    """The NumPyro model's log density at a point of a chart."""
+    offsets, sigma, inverse_nu, log_jacobian = chart.parameters(point)
+    arguments = (StudentT(), rows.columns, chart.prior_mean, 1.0, 1.0, rows.n_rows, chart.residuals)
+    values = {"coefficients": offsets, "sigma": sigma, "inverse_nu": inverse_nu}
+    floor = -0.5 * rows.min_rss / sigma**2
+    return log_density(numpyro_model, arguments, {}, values)[0] + floor + log_jacobian
+
+
+@jax.jit
+def chart_derivatives(point: Array, chart: Chart, rows: Rows, n_columns: int) -> Array:
+    """The density, then its gradient, then the first columns of its Hessian: (1 + 1 + d, d).
+
+    One column at a time, so that memory does not grow with rows times terms. With no columns
+    this serves a line search too, without a second compilation.
+    """
+    (value, gradient), along = jax.linearize(
+        jax.value_and_grad(lambda point: chart_density(point, chart, rows)), point
+    )
+    size = len(point)
+
+    def fill(index: Array, hessian: Array) -> Array:
+        column = along(jax.nn.one_hot(index, size, dtype=point.dtype))[1]
+        return jax.lax.dynamic_update_index_in_dim(hessian, column, index, axis=0)
+
+    hessian = jax.lax.fori_loop(0, n_columns, fill, jnp.zeros((size, size)))
+    return jnp.vstack([jnp.full(size, value), gradient, hessian])
