@@ -19,10 +19,10 @@ _TIMES = (
 )
 
 
-def read_columns(data: Any, names: Sequence[str]) -> list[np.ndarray]:
+def read_columns(data: Any, names: Sequence[str], response: str) -> list[np.ndarray]:
     """Equally long columns, which are views where the data are numeric already.
 
-    A single number stands for a constant column.
+    A single number stands for a constant covariate.
     """
     known = _column_names(data)
     for name in names:
@@ -37,6 +37,8 @@ def read_columns(data: Any, names: Sequence[str]) -> list[np.ndarray]:
     if len(set(lengths.values())) > 1:
         counts = arguments.listing(f"{name!r} has {length}" for name, length in lengths.items())
         raise ValueError(f"The columns differ in length: {counts}. Give each one value a row.")
+    if lengths and response in columns.keys() - lengths.keys():
+        raise ValueError(f"Column {response!r} is a single number; give it one value a row.")
     if isinstance(data, Mapping):
         _require_one_index(given)
     n_rows = max(lengths.values(), default=1)
@@ -45,7 +47,7 @@ def read_columns(data: Any, names: Sequence[str]) -> list[np.ndarray]:
 
 def _column_names(data: Any) -> list[Any]:
     if isinstance(data, Mapping):
-        return list(data)
+        return [*data, *getattr(data, "coords", ())]  # An xarray Dataset lists its own apart.
     if isinstance(data, np.ndarray) and data.dtype.names:
         return list(data.dtype.names)
     if hasattr(data, "columns"):

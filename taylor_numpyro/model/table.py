@@ -59,7 +59,7 @@ def read_table(
     """Read the model's columns, skipping empty rows and refusing what cannot be used."""
     arguments.choice("missing", missing, ("raise", "drop"))
     names = [*model.covariates, *[model.response] * response]
-    columns = read_columns(data, names)
+    columns = read_columns(data, names, model.response)
     table = Table(model, columns, _complete_rows(names, columns, missing))
     if len(table) == 0:
         raise ValueError(

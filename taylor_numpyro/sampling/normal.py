@@ -10,7 +10,7 @@ import numpy as np
 from ..diagnostics.reduction import Reduction
 from ..polynomial.arrays import namespace
 from ..runtime import Array
-from .marginal import tabulate
+from .marginal import Marginal, tabulate
 from .nuts import STEP_SIZES, Chains, Run, Target, first_rung
 from .problem import Draws, Problem, Settings
 
@@ -25,11 +25,11 @@ def sample_normal(problem: Problem, rng: np.random.Generator, settings: Settings
     reduction = problem.reduction(settings.progress)
     marginal = tabulate(reduction)
     size = len(reduction.singular) + 1
+    target, spline = whitened_target(reduction, marginal)
 
     run = None
     if settings.sampler == "nuts" and len(marginal.modes) == 1:  # NUTS would not cross modes.
-        spline = quantile_spline(marginal.quantile(_KNOTS))
-        run = _nuts(reduction, spline, rng, settings)
+        run = _nuts(target, size, rng, settings)
     if run is None:
         position = rng.standard_normal((settings.chains, settings.draws, size))
         sampler, stats, log_sigma = "exact", {}, marginal.quantile(position[..., 0])
@@ -44,14 +44,9 @@ def sample_normal(problem: Problem, rng: np.random.Generator, settings: Settings
     return Draws(coefficients, {"sigma": sigma}, sampler, stats, reduction, marginal.masses)
 
 
-def _nuts(
-    reduction: Reduction, spline: np.ndarray, rng: np.random.Generator, settings: Settings
-) -> Run | None:
+def _nuts(target: Target, size: int, rng: np.random.Generator, settings: Settings) -> Run | None:
     """A run without trouble, if there is one. Chains start in the posterior, so need no warm-up."""
-    size = len(reduction.singular) + 1
-    scalars = [reduction.rss, reduction.n_rows]
-    packed = np.concatenate([spline.ravel(), scalars, reduction.singular, reduction.surprise])
-    chains = Chains(Target(potential, packed, 100 * size), size, rng, settings)
+    chains = Chains(target, size, rng, settings)
     step_size = STEP_SIZES[first_rung(size)]
     if settings.warmup:
         chains.run(settings.warmup, step_size, "Warming up")
@@ -59,12 +54,16 @@ def _nuts(
     return None if run.troubled(min_acceptance=0.3) else run
 
 
-def quantile_spline(quantiles: np.ndarray) -> np.ndarray:
-    """The cubic on each interval, for a B-spline with the quantiles as its control points.
+def whitened_target(reduction: Reduction, marginal: Marginal) -> tuple[Target, np.ndarray]:
+    """The density for NUTS, and the spline to log σ as a cubic on each interval.
 
-    Such a spline rises wherever they do, and has two continuous derivatives.
+    It is a B-spline with the quantiles as its control points, so it rises wherever they do, and
+    has two continuous derivatives.
     """
-    return np.lib.stride_tricks.sliding_window_view(quantiles, 4) @ _B_SPLINE.T
+    spline = marginal.quantile(_KNOTS)[np.arange(len(_KNOTS) - 3)[:, None] + range(4)] @ _B_SPLINE.T
+    scalars = [reduction.rss, reduction.n_rows]
+    packed = np.concatenate([spline.ravel(), scalars, reduction.singular, reduction.surprise])
+    return Target(_potential, packed, 100 * len(reduction.singular)), spline
 
 
 def log_sigma_at(score: Array, spline: Array) -> tuple[Array, Array]:
@@ -79,7 +78,7 @@ def log_sigma_at(score: Array, spline: Array) -> tuple[Array, Array]:
     return a + t * (b + t * (c + t * d)) + slope * (score - inside), slope
 
 
-def potential(position: Array, packed: Array) -> Array:
+def _potential(position: Array, packed: Array) -> Array:
     """The NumPyro model's negative log density in these coordinates, up to a constant.
 
     The data come as one array, because a transfer to the device costs as much as many draws.

@@ -1,0 +1,23 @@
+"""The long form of simulation-based calibration, at the default settings."""
+
+from tests.calibration import calibration_p_values
+from tests.examples import line_model
+
+CASES = [  # family, sampler, covariates, rows
+    ("normal", "exact", "x", 3),
+    ("normal", "nuts", "x", 3),
+    ("normal", "nuts", "xzw", 12),
+    ("normal", "nuts", "xzw", 300),
+    ("student_t", "nuts", "x", 6),
+    ("student_t", "nuts", "xz", 60),
+    ("student_t", "nuts", "x", 250),
+]
+N_FITS = 1000
+
+if __name__ == "__main__":
+    print("| Family | Sampler | Terms | Rows | Tests | Least p |\n" + "|---" * 6 + "|")
+    for family, sampler, names, n_rows in CASES:
+        model = line_model(family=family, names=tuple(names))
+        found = calibration_p_values(model, n_rows, N_FITS, sampler=sampler, progress=False)
+        cells = family, sampler, len(model.terms), n_rows, len(found), f"{found.min():.3f}"
+        print("|", " | ".join(map(str, cells)), "|", flush=True)

@@ -1,0 +1,104 @@
+"""The time of each public call, first and repeated, and the memory of the largest jobs."""
+
+import contextlib
+import multiprocessing
+import tempfile
+import threading
+import time
+import warnings
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import psutil
+
+from .workloads import Workload
+
+
+def seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def public_calls(workload):
+    import taylor_numpyro as tn
+
+    model, data, results = workload.model(), workload.data(0), []
+    points = {name: data[name][:200] for name in workload.names}
+    path = Path(tempfile.mkdtemp()) / "fit.nc"
+    calls = {
+        "fit": lambda: results.append(tn.fit(model, data, progress=False)),
+        "summary": lambda: tn.summary(results[0]),
+        "predict, 200 points": lambda: tn.predict(results[0], points),
+        "predict, quantiles": lambda: tn.predict(results[0], points, quantiles=[0.05, 0.95]),
+        "slopes, 200 points": lambda: tn.slopes(results[0], points),
+        "with_predictive": lambda: tn.with_predictive(results[0]),
+        "with_log_likelihood": lambda: tn.with_log_likelihood(results[0]),
+        "save": lambda: tn.save(results[0], path),
+        "load": lambda: tn.load(path),
+    }
+    return {
+        name: f"{1e3 * seconds(call):,.0f} / {1e3 * median(seconds(call) for _ in range(3)):,.0f}"
+        for name, call in calls.items()
+    }
+
+
+@contextlib.contextmanager
+def measured(label):
+    """Print the time, and the peak resident memory beyond what the process holds now."""
+    process, stop = psutil.Process(), threading.Event()
+    readings, start = [process.memory_info().rss], time.perf_counter()
+
+    def watch():
+        while not stop.wait(0.005):
+            readings.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield
+    stop.set()
+    extra = (max(readings) - readings[0]) / 1e9
+    print(f"| {label} | {time.perf_counter() - start:.1f} | {extra:.2f} |", flush=True)
+
+
+def huge_fit(n_covariates, order):
+    workload, rng = Workload("normal", 10**7, n_covariates, order), np.random.default_rng(0)
+    data = {name: rng.standard_normal(workload.n_rows) for name in [*workload.names, "y"]}
+    with measured(f"`fit`, 10 million rows, 20 terms in {n_covariates} covariates"):
+        import taylor_numpyro as tn
+
+        tn.fit(workload.model(), data, progress=False)
+
+
+def huge_prediction():
+    import taylor_numpyro as tn
+
+    workload = Workload("normal", 300, 3, 2)
+    idata = tn.fit(workload.model(), workload.data(0))
+    points = workload._replace(n_rows=10**6).data(1)
+    warnings.simplefilter("ignore", tn.ExtrapolationWarning)
+    with measured("`predict`, 3 quantiles of 4,000 draws at a million points"):
+        tn.predict(idata, points, quantiles=[0.05, 0.5, 0.95], progress=False)
+
+
+def in_new_process(function, *arguments):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+if __name__ == "__main__":
+    workloads = [
+        Workload("normal", 200, 2, 2),
+        Workload("normal", 20_000, 5, 3),
+        Workload("student_t", 200, 2, 2),
+        Workload("student_t", 20_000, 4, 2),
+    ]
+    columns = [in_new_process(public_calls, workload) for workload in workloads]
+    titles = (f"{w.family}, {w.n_rows:,} x {len(w.terms)}" for w in workloads)
+    print("| First / repeated, ms |", " | ".join(titles), "|\n" + "|---" * 5 + "|")
+    for name in columns[0]:
+        print(f"| {name} |", " | ".join(column[name] for column in columns), "|")
+    print("\n| Job | Seconds | GB beyond the data |\n|---|---|---|", flush=True)
+    in_new_process(huge_fit, 3, 3)
+    in_new_process(huge_fit, 19, 1)
+    in_new_process(huge_prediction)

@@ -1,0 +1,155 @@
+"""Each contender, with the best settings found for it.
+
+A contender takes a workload and returns ``fit(data, seed)``, which is timed, and which returns
+a mapping from parameter names to draws over (chain, draw, ...).
+"""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from .workloads import SIGMA
+
+CHAINS, DRAWS, WARMUP = 4, 1000, 500
+SIGMA_SCALE = SIGMA / 2.58
+
+
+def ours(workload, sampler="nuts"):
+    import taylor_numpyro as tn
+
+    model = workload.model()
+    return lambda data, seed: tn.fit(model, data, seed=seed, sampler=sampler).posterior
+
+
+def exact(workload):
+    return ours(workload, sampler="exact")
+
+
+def nutpie(workload):
+    import nutpie
+    import pymc as pm
+
+    n_terms = len(workload.terms)
+    with pm.Model() as model:
+        design = pm.Data("design", np.zeros((workload.n_rows, n_terms)))
+        y = pm.Data("y", np.zeros(workload.n_rows))
+        mu = design @ pm.Normal("beta", 0, 1, shape=n_terms)
+        sigma = pm.HalfNormal("sigma", SIGMA_SCALE)
+        if workload.family == "normal":
+            pm.Normal("obs", mu, sigma, observed=y)
+        else:
+            nu = 1 / (pm.HalfNormal("inverse_nu", 0.5) + 1e-8)
+            pm.StudentT("obs", nu=nu, mu=mu, sigma=sigma, observed=y)
+    compiled = nutpie.compile_pymc_model(model)
+
+    def fit(data, seed):
+        return nutpie.sample(
+            compiled.with_data(design=workload.scaled_design(data), y=data["y"]),
+            chains=CHAINS,
+            draws=DRAWS,
+            seed=seed,
+            adaptation="low_rank",
+            save_warmup=False,
+            progress_bar=False,
+        ).posterior
+
+    return fit
+
+
+def numpyro(workload):
+    import jax
+    import numpyro
+    import numpyro.distributions as dist
+    from numpyro.infer import MCMC, NUTS
+
+    numpyro.set_host_device_count(CHAINS)
+    numpyro.enable_x64()
+
+    def model(design, y):
+        mu = design @ numpyro.sample("beta", dist.Normal().expand([design.shape[1]]))
+        sigma = numpyro.sample("sigma", dist.HalfNormal(SIGMA_SCALE))
+        if workload.family == "normal":
+            numpyro.sample("y", dist.Normal(mu, sigma), obs=y)
+        else:
+            nu = 1 / (numpyro.sample("inverse_nu", dist.HalfNormal(0.5)) + 1e-8)
+            numpyro.sample("y", dist.StudentT(nu, mu, sigma), obs=y)
+
+    def chain(key, design, y):
+        kernel = NUTS(model, dense_mass=True, regularize_mass_matrix=False)
+        mcmc = MCMC(kernel, num_warmup=WARMUP, num_samples=DRAWS, progress_bar=False)
+        mcmc.run(key, design, y)
+        return mcmc.get_samples()
+
+    run = jax.pmap(chain, in_axes=(0, None, None))  # compiled once, unlike a plain MCMC.run
+
+    def fit(data, seed):
+        keys = jax.random.split(jax.random.key(seed), CHAINS)
+        return jax.device_get(run(keys, workload.scaled_design(data), data["y"]))
+
+    return fit
+
+
+def bambi(workload):
+    """Bambi has no half-normal prior for 1/ν, so ν keeps its default."""
+    import bambi
+    import pandas as pd
+
+    logging.disable(logging.WARNING)
+    names = [f"z{i}" for i in range(len(workload.terms))]
+    priors = {name: bambi.Prior("Normal", mu=0, sigma=1) for name in names}
+    priors["sigma"] = bambi.Prior("HalfNormal", sigma=SIGMA_SCALE)
+    family = "gaussian" if workload.family == "normal" else "t"
+
+    def fit(data, seed):
+        frame = pd.DataFrame(workload.scaled_design(data), columns=names).assign(y=data["y"])
+        model = bambi.Model("y ~ 0 + " + " + ".join(names), frame, family=family, priors=priors)
+        return model.fit(
+            draws=DRAWS,
+            tune=WARMUP,
+            chains=CHAINS,
+            cores=CHAINS,
+            random_seed=seed,
+            inference_method="nutpie",
+            nuts={"adaptation": "low_rank"},
+            progressbar=False,
+            compute_convergence_checks=False,
+        ).posterior
+
+    return fit
+
+
+def cmdstan(workload):
+    import cmdstanpy
+
+    logging.disable(logging.WARNING)
+    robust = workload.family == "student_t"
+    likelihood = (
+        "inverse_nu ~ normal(0, 0.5); y ~ student_t(1 / (inverse_nu + 1e-8), Z * beta, sigma);"
+        if robust
+        else "y ~ normal_id_glm(Z, 0, beta, sigma);"
+    )
+    program = Path(tempfile.mkdtemp()) / "taylor.stan"
+    program.write_text(
+        "data { int N; int P; matrix[N, P] Z; vector[N] y; }\n"
+        f"parameters {{ vector[P] beta; real<lower=0> sigma{', inverse_nu' * robust}; }}\n"
+        f"model {{ beta ~ std_normal(); sigma ~ normal(0, {SIGMA_SCALE}); {likelihood} }}\n"
+    )
+    model = cmdstanpy.CmdStanModel(stan_file=program, stanc_options={"O1": True})
+
+    def fit(data, seed):
+        design = workload.scaled_design(data)
+        result = model.sample(
+            {"N": len(design), "P": design.shape[1], "Z": design, "y": data["y"]},
+            chains=CHAINS,
+            iter_warmup=WARMUP,
+            iter_sampling=DRAWS,
+            metric="dense_e",
+            seed=seed,
+            show_progress=False,
+        )
+        parameters = [not name.endswith("__") for name in result.column_names]
+        return {"all": result.draws()[..., parameters].swapaxes(0, 1)}
+
+    return fit

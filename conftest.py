@@ -1,0 +1,31 @@
+"""Settings and fixtures for the tests, and for the examples in the docstrings."""
+
+import jax
+import matplotlib
+import pytest
+from hypothesis import settings
+
+import taylor_numpyro as tn
+from taylor_numpyro.__main__ import ice_cream_model
+
+matplotlib.use("Agg")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def ice_cream():
+    """A default fit of the ice cream example."""
+    return tn.fit(ice_cream_model(), tn.datasets.ice_cream(), seed=1)
+
+
+@pytest.fixture(autouse=True)
+def _docstring_names(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("doctest_namespace").update(
+            tn=tn,
+            model=ice_cream_model(),
+            idata=request.getfixturevalue("ice_cream"),
+            folder=request.getfixturevalue("tmp_path"),
+        )
