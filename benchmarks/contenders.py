@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .workloads import SIGMA
+from .workloads import INTERCEPT, SIGMA
 
 CHAINS, DRAWS, WARMUP = 4, 1000, 500
 SIGMA_SCALE = SIGMA / 2.58
@@ -97,14 +97,17 @@ def bambi(workload):
     import pandas as pd
 
     logging.disable(logging.WARNING)
-    names = [f"z{i}" for i in range(len(workload.terms))]
+    names = [f"z{i}" for i in range(1, len(workload.terms))]
     priors = {name: bambi.Prior("Normal", mu=0, sigma=1) for name in names}
+    priors["Intercept"] = bambi.Prior("Normal", mu=0, sigma=INTERCEPT / 2.33)
     priors["sigma"] = bambi.Prior("HalfNormal", sigma=SIGMA_SCALE)
     family = "gaussian" if workload.family == "normal" else "t"
 
     def fit(data, seed):
-        frame = pd.DataFrame(workload.scaled_design(data), columns=names).assign(y=data["y"])
-        model = bambi.Model("y ~ 0 + " + " + ".join(names), frame, family=family, priors=priors)
+        frame = pd.DataFrame(workload.scaled_design(data)[:, 1:], columns=names).assign(y=data["y"])
+        model = bambi.Model(
+            "y ~ " + " + ".join(names), frame, family=family, priors=priors, center_predictors=False
+        )
         return model.fit(
             draws=DRAWS,
             tune=WARMUP,

@@ -72,12 +72,12 @@ def warm(options, name):
     workload, reference = WORKLOADS[name], None
     for label, python, contender in entrants(options, workload.family):
         size = workload.n_rows * len(workload.terms)
-        n_fits = 21 if size < 20_000 and contender not in ("bambi", "cmdstan") else 6
-        slow = contender in PEERS and size > 50_000
-        # These compile before they fit, so even their first fit is warm.
-        skip = 0 if slow and contender in ("nutpie", "cmdstan") or slow and size > 1e6 else 1
-        n_fits = (1 if size > 1e6 else 3) + skip if slow else n_fits
-        fits = run(python, contender, name, n_fits, options.limit)[skip:]
+        n_warm, n_cold = 20 if size < 20_000 else 8, 1
+        if contender in PEERS and (size > 20_000 or contender == "bambi"):
+            n_warm = 3 if size < 1e6 else 1
+            # Some compile before they fit; and in a fit of minutes, compiling does not count.
+            n_cold = int(contender in ("numpyro", "bambi") and size < 1e6)
+        fits = run(python, contender, name, n_cold + n_warm, options.limit)[n_cold:]
         rate = report(f"{name} | {label}", [(seconds, ess) for seconds, _, ess in fits], reference)
         reference = reference or rate
 

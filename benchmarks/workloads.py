@@ -1,4 +1,4 @@
-"""The problems that every contender fits. NumPy only, since the peers have their own environment."""
+"""The problems that every contender fits. NumPy only: the peers have their own environment."""
 
 import itertools
 import math

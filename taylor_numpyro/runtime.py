@@ -5,7 +5,7 @@ import os
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
@@ -56,11 +56,17 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
         yield function(items[0])
         return
 
-    def in_float64(item: Item) -> Result:
-        with jax.enable_x64(True):  # thread-local
-            return function(item)
+    yield from _workers(os.getpid()).map(functools.partial(_in_float64, function), items)
 
-    yield from _workers(os.getpid()).map(in_float64, items)
+
+def in_background(function: Callable[[], Result]) -> Future[Result]:
+    """Start a call on another core."""
+    return _workers(os.getpid()).submit(_in_float64, function)
+
+
+def _in_float64(function: Callable[..., Result], *arguments: Any) -> Result:
+    with jax.enable_x64(True):  # thread-local
+        return function(*arguments)
 
 
 def chunks(stop: int, size: int, start: int = 0) -> list[slice]:

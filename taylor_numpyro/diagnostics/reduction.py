@@ -14,8 +14,7 @@ from scipy.linalg import lapack
 from ..polynomial.arrays import namespace
 from ..runtime import Array, chunks, map_threads
 
-_BLOCK_ROWS = 2048  # one QR, within the cache
-_TASK_VALUES = 2**19  # one thread's turn
+_BLOCK_VALUES = 2**17  # in one QR; with more, page faults double the time
 _GRADED = 1e6  # past this condition number, a plain SVD may lose the small singular values
 _CANCELLED = 1e-13  # a combination of columns this much smaller than they are is rounding error
 
@@ -69,29 +68,21 @@ def triangle(
     n_columns: int,
     advance: Callable[[int], object] = lambda rows: None,
 ) -> np.ndarray:
-    """R of a QR decomposition, in one pass. ``block(rows)`` gives those rows, transposed."""
-    block_rows = max(_BLOCK_ROWS, 2 * n_columns)
-    tasks = chunks(n_rows, block_rows * max(_TASK_VALUES // (block_rows * n_columns), 1))
-    empty = np.zeros((n_columns, n_columns))
-
-    def run(task: slice) -> np.ndarray:
-        upper = empty
-        for rows in chunks(task.stop, block_rows, task.start):
-            upper = _absorb(upper, block(rows))
-        return upper
-
-    total = empty
-    for task, upper in zip(tasks, map_threads(run, tasks), strict=True):
-        total = _absorb(total, upper.T) if task.start else upper
-        advance(task.stop - task.start)
+    """R of a QR, in one pass. ``block(rows)`` gives those rows as a new, transposed array."""
+    parts = chunks(n_rows, max(_BLOCK_VALUES // n_columns, 4 * n_columns))
+    total = np.zeros((n_columns, n_columns))
+    for rows, upper in zip(parts, map_threads(lambda rows: _qr(block(rows)), parts), strict=True):
+        total = _qr(np.hstack([total.T, upper.T])) if rows.start else upper
+        advance(rows.stop - rows.start)
     return total
 
 
-def _absorb(upper: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    size = len(upper)
-    stacked = np.empty((size, columns.shape[1] + size))
-    stacked[:, :-size], stacked[:, -size:] = columns, upper.T
-    return np.triu(lapack.dgeqrf(stacked.T, lwork=64 * size, overwrite_a=True)[0][:size])
+def _qr(columns: np.ndarray) -> np.ndarray:
+    size = len(columns)
+    factored = lapack.dgeqrf(columns.T, lwork=64 * size, overwrite_a=True)[0][:size]
+    upper = np.zeros((size, size))
+    upper[: len(factored)] = np.triu(factored)
+    return upper
 
 
 def reduce(upper: np.ndarray, prior_mean: np.ndarray, n_rows: int, min_rss: float) -> Reduction:

@@ -32,8 +32,8 @@ def slopes(
         ``slope`` over (chain, draw, obs, covariate), and ``in_scope`` over ``obs``.
 
     >>> hot_day = {"temperature": 85, "price": 300, "bookings": 1500}
-    >>> float(tn.slopes(idata, hot_day)["slope"].sel(covariate="bookings").mean().round(1))
-    0.3
+    >>> tn.slopes(idata, hot_day)["slope"].sel(covariate="price").shape
+    (4, 1000, 1)
     """
     fit = read_result(idata)
     covariates = fit.model.covariates

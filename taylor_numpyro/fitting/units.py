@@ -10,10 +10,16 @@ from ..runtime import checksum, chunks, map_threads
 from ..sampling.problem import Problem
 
 
-def standard_columns(model: TaylorRegression, dx: np.ndarray) -> np.ndarray:
-    """The transposed design (P, n) for offsets (M, n), each term scaled to a standard prior."""
-    columns = monomials(dx / model.steps[:, None], model.order)
-    columns *= (model.priors.sd * model.priors.per_step / model.sigma_scale)[:, None]
+def standard_columns(model: TaylorRegression, dx: np.ndarray, spare: int = 0) -> np.ndarray:
+    """The transposed design for offsets (M, n), each term scaled to a standard prior.
+
+    Its shape is (P + spare, n): the spare rows are the caller's to fill.
+    """
+    scale = model.priors.sd * model.priors.per_step / model.sigma_scale
+    columns = np.empty((len(scale) + spare, dx.shape[1]))
+    blocks = monomials(dx / model.steps[:, None], model.order)
+    for terms, block in zip(model.terms.blocks, blocks, strict=True):
+        np.multiply(block, scale[terms, None], out=columns[terms])
     return columns
 
 
@@ -39,8 +45,9 @@ class StandardUnits:
 
     def _block(self, rows: slice) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):  # The reduction reports it.
-            y = (self.table.y(rows) - self.origin[0]) / self.model.sigma_scale
-            return np.vstack([standard_columns(self.model, self.table.dx(rows)), y])
+            block = standard_columns(self.model, self.table.dx(rows), spare=1)
+            block[-1] = (self.table.y(rows) - self.origin[0]) / self.model.sigma_scale
+        return block
 
     def coefficients(self, standard: np.ndarray) -> np.ndarray:
         """Coefficients of shape (..., P) in the user's units."""

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -15,6 +16,8 @@ from .student_t import FastStudentT, StudentTRows
 INVERSE_NU_SCALE = 0.5
 INVERSE_NU_FLOOR = 1e-8  # keeps ν finite
 
+_half_normal = functools.partial(dist.HalfNormal, validate_args=False)
+
 
 @dataclasses.dataclass(frozen=True)
 class Family(abc.ABC):
@@ -25,7 +28,7 @@ class Family(abc.ABC):
 
     def sample_noise(self, sigma_scale: Array) -> dict[str, Array]:
         """Sample the family's own parameters, inside a NumPyro model."""
-        return {"sigma": numpyro.sample("sigma", dist.HalfNormal(sigma_scale))}
+        return {"sigma": numpyro.sample("sigma", _half_normal(sigma_scale))}
 
     @abc.abstractmethod
     def distribution(self, f: Array, noise: dict[str, Array]) -> dist.Distribution:
@@ -65,7 +68,7 @@ class StudentT(Family):
     parameters = ("sigma", "nu")
 
     def sample_noise(self, sigma_scale: Array) -> dict[str, Array]:
-        inverse = numpyro.sample("inverse_nu", dist.HalfNormal(INVERSE_NU_SCALE))
+        inverse = numpyro.sample("inverse_nu", _half_normal(INVERSE_NU_SCALE))
         nu = numpyro.deterministic("nu", nu_from_inverse(inverse))
         return super().sample_noise(sigma_scale) | {"nu": nu}
 
@@ -101,6 +104,7 @@ def numpyro_model(
     y: Array = None,
 ) -> None:
     """The regression. ``columns`` is the transposed design, padded with zeros past ``n_rows``."""
-    coefficients = numpyro.sample("coefficients", dist.Normal(prior_mean, prior_sd).to_event(1))
+    prior = dist.Normal(prior_mean, prior_sd, validate_args=False).to_event(1)
+    coefficients = numpyro.sample("coefficients", prior)
     f = coefficients @ columns  # In float64 `precision=` adds nothing, and slows a CPU threefold.
     numpyro.sample("y", family.joint(f, family.sample_noise(sigma_scale), n_rows), obs=y)

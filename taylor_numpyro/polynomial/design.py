@@ -5,13 +5,12 @@ from .arrays import as_float, namespace
 from .terms import terms_of
 
 
-def monomials(dx: Array, order: int) -> Array:
-    """∏ Δxᵢ^cᵢ for each term, at one product an entry: (M, ...) gives (P, ...)."""
-    xp = namespace(dx)
-    blocks = [xp.ones_like(dx[:1])]
-    for below, covariate in terms_of(len(dx), order).factors:
+def monomials(dx: Array, order: int) -> list[Array]:
+    """∏ Δxᵢ^cᵢ at one product an entry: (M, ...) gives (T, ...) for each order's T terms."""
+    blocks = [namespace(dx).ones_like(dx[:1]), dx][: order + 1]
+    for below, covariate in terms_of(len(dx), order).factors[1:]:
         blocks.append(blocks[-1][below] * dx[covariate])
-    return xp.concatenate(blocks)
+    return blocks
 
 
 def design_matrix(dx: Array, order: int) -> Array:
@@ -33,6 +32,6 @@ def design_matrix(dx: Array, order: int) -> Array:
     if dx.ndim == 0:
         raise ValueError("`dx` needs a last axis over covariates; write [dx] for a single one.")
     xp = namespace(dx)
-    columns = xp.moveaxis(monomials(xp.moveaxis(dx, -1, 0), order), 0, -1)
+    columns = xp.moveaxis(xp.concatenate(monomials(xp.moveaxis(dx, -1, 0), order)), 0, -1)
     multiplicity = terms_of(dx.shape[-1], order).multiplicity.astype(dx.dtype)
     return columns * xp.broadcast_to(multiplicity, columns.shape)

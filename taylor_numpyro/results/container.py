@@ -17,7 +17,7 @@ def _uses_inference_data() -> bool:
     return importlib.metadata.version("arviz").startswith("0.")
 
 
-def pack(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> Result:
+def pack(groups: Mapping[str, xr.Dataset], attrs: Mapping[Any, Any]) -> Result:
     """Put groups in the installed ArviZ's container. With 1.x, ArviZ is not even imported."""
     if _uses_inference_data():
         with warnings.catch_warnings():  # 0.23 announces 1.0, which the user did not ask about.
@@ -28,7 +28,7 @@ def pack(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> Result:
     return as_tree(groups, attrs)
 
 
-def as_tree(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> xr.DataTree:
+def as_tree(groups: Mapping[str, xr.Dataset], attrs: Mapping[Any, Any]) -> xr.DataTree:
     """Put groups in a ``DataTree``."""
     tree = xr.DataTree()
     tree.attrs = dict(attrs)

@@ -49,7 +49,7 @@ def build_result(
         "n_obs": ((), len(table)),
     }
     names = ("covariate", tuple(model.covariates)), ("edge", ("low", "high"))
-    rows = ("obs", table.positions)
+    rows: tuple[str, Any] = ("obs", table.positions)
     row_coordinates = _coordinates if table.kept is None else _coordinates.__wrapped__
     groups = {
         "posterior": xr.Dataset(posterior, _coordinates(*samples, *terms)),

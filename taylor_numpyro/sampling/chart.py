@@ -5,6 +5,7 @@ the normal model that has the outliers weighted down; this removes the funnel at
 1/ν is a softplus of t, which keeps the curvature bounded where normal data push it toward 0.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -40,7 +41,7 @@ class Chart(NamedTuple):
         return (self.reduction.n_rows + 4.0) ** -0.5
 
     def parameters(self, point: Array) -> tuple[Array, Array, Array, Array]:
-        """The coefficients' offsets, σ, 1/ν and the log Jacobian, at points (P + 2,) or (S, P + 2)."""
+        """The offsets, σ, 1/ν and the log Jacobian, at points (P + 2,) or (S, P + 2)."""
         xp = namespace(point)
         log_sigma, t = point[..., 0], point[..., 1]
         sigma, softplus = xp.exp(log_sigma), xp.logaddexp(t, 0)
@@ -71,21 +72,13 @@ def chart_density(point: Array, chart: Chart, rows: Rows) -> Array:
     return log_density(numpyro_model, arguments, {}, values)[0] + floor + log_jacobian
 
 
-@jax.jit
-def chart_derivatives(point: Array, chart: Chart, rows: Rows, n_columns: int) -> Array:
-    """The density, then its gradient, then the first columns of its Hessian: (1 + 1 + d, d).
+# A mode search needs a hundredth of the gradients that NUTS does, so compiling is its main cost.
+@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+def chart_gradients(points: Array, count: int, chart: Chart, rows: Rows) -> Array:
+    """The density, then its gradient, at the first ``count`` points: (n, d) gives (n, 1 + d)."""
 
-    One column at a time, so that memory does not grow with rows times terms. With no columns
-    this serves a line search too, without a second compilation.
-    """
-    (value, gradient), along = jax.linearize(
-        jax.value_and_grad(lambda point: chart_density(point, chart, rows)), point
-    )
-    size = len(point)
+    def fill(index: Array, output: Array) -> Array:
+        row = jnp.hstack(jax.value_and_grad(chart_density)(points[index], chart, rows))
+        return jax.lax.dynamic_update_index_in_dim(output, row, index, axis=0)
 
-    def fill(index: Array, hessian: Array) -> Array:
-        column = along(jax.nn.one_hot(index, size, dtype=point.dtype))[1]
-        return jax.lax.dynamic_update_index_in_dim(hessian, column, index, axis=0)
-
-    hessian = jax.lax.fori_loop(0, n_columns, fill, jnp.zeros((size, size)))
-    return jnp.vstack([jnp.full(size, value), gradient, hessian])
+    return jax.lax.fori_loop(0, count, fill, jnp.zeros((len(points), points.shape[1] + 1)))

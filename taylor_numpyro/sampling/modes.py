@@ -1,10 +1,11 @@
 """The modes of a Student-t posterior, each with its Laplace approximation.
 
 Outliers can be explained in several ways, and R-hat cannot see a mode that no chain has found.
-So the search climbs from least squares, from trimmed fits, and from the prior.
+So the search climbs from fits to half the rows, to all of them, and to each tight fifth of
+them, and from the prior.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,14 +13,16 @@ import numpy as np
 
 from ..diagnostics.reduction import Reduction, reduce, triangle
 from ..runtime import Array
-from .chart import Chart, Rows, chart_derivatives
+from .chart import Chart, Rows, chart_gradients
 from .marginal import tabulate
-from .trimmed import trimmed_fits
+from .trimmed import n_kept, trimmed_fits
 
 MAX_MODES = 4
 _TRIMMED_STARTS = 4
+_MINORITY = 0.2
 _ITERATIONS = 60
 _NEGLIGIBLE = 12.0  # in log mass, with room for the Laplace approximation's error
+_NUDGE = 1e-5  # in chart units, for the Hessian: differences compile faster than a derivative
 _MIN_CURVATURE = 0.1  # No direction is whitened to more than about three chart units.
 
 
@@ -56,13 +59,15 @@ class ModeSearch:
     def run(self, rng: np.random.Generator, advance: Callable[[], object]) -> list[Mode]:
         """The modes that may have mass, the heaviest first."""
         plain = self.plain
-        for guess in self._trimmed_guesses(rng):
+        for guess in self._majority_guesses(rng):
             self._climb(guess, advance)
         for sigma in np.exp(tabulate(plain).modes):
             self._climb(Guess(plain.conditional(sigma)[0], sigma, 0.1), advance)
+        for guess in self._minority_guesses(rng):
+            self._climb(guess, advance)
         strain = min(np.sum((g.coefficients - plain.prior_mean) ** 2) for g, _ in self.found)
         if strain > 2 * len(self.columns) + 10:  # The prior may be right, and most rows outliers.
-            self._climb(self._guess(plain.prior_mean), advance)
+            self._climb(self._guess(plain.prior_mean, 0.5), advance)
         modes = sorted((mode for _, mode in self.found), key=lambda mode: -mode.log_mass)
         return [m for m in modes[:MAX_MODES] if m.log_mass >= modes[0].log_mass - _NEGLIGIBLE]
 
@@ -77,24 +82,43 @@ class ModeSearch:
         upper = triangle(block, len(self.y), len(self.columns) + 1)
         return reduce(upper, self.plain.prior_mean - guess.coefficients, len(self.y), self.min_rss)
 
-    def _guess(self, coefficients: np.ndarray) -> Guess:
-        """Heavy tails, at the scale of the better half of the rows that are not interpolated."""
-        distances = np.sort(np.abs(self.y - coefficients @ self.columns))
-        middle = distances[min((len(self.y) + self.plain.rank) // 2, len(self.y) - 1)]
-        return Guess(coefficients, np.hypot(middle, np.sqrt(self.min_rss / len(self.y))), 0.4)
+    def _guess(self, coefficients: np.ndarray, share: float) -> Guess:
+        """Heavy tails, at the scale of the best share of the rows that are not interpolated."""
+        last = n_kept(len(self.y), self.plain.rank, share) - 1
+        scale = np.partition(np.abs(self.y - coefficients @ self.columns), last)[last]
+        return Guess(coefficients, np.hypot(scale, np.sqrt(self.min_rss / len(self.y))), 0.4)
 
-    def _trimmed_guesses(self, rng: np.random.Generator) -> list[Guess]:
+    def _trimmed(self, rows: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+        """Fits to the best share of some rows, the best first. Unseen directions keep the prior."""
         seen = self.plain.singular > 0
-        if len(self.y) <= self.plain.rank:
-            return []
         singular = self.plain.singular[seen]
+        rows = rng.choice(rows, min(len(rows), max(256, 8 * len(singular))), replace=False)
+        design = self.columns[np.ix_(seen, rows)].T * (np.sqrt(len(self.y)) / singular)
+        fits = trimmed_fits(design, self.y[rows], share, rng)
+        coefficients = np.tile(self.plain.prior_mean, (len(fits), 1))
+        coefficients[:, seen] = fits * (np.sqrt(len(self.y)) / singular)
+        return coefficients
+
+    def _majority_guesses(self, rng: np.random.Generator) -> list[Guess]:
         guesses: list[Guess] = []
-        for fit in trimmed_fits(self.columns[seen] / singular[:, None], self.y, rng):
-            coefficients = self.plain.prior_mean.copy()
-            coefficients[seen] = fit / singular
-            if all(self._apart(coefficients, other) > 1.5 for other in guesses):
-                guesses.append(self._guess(coefficients))
+        if len(self.y) > self.plain.rank:
+            for fit in self._trimmed(np.arange(len(self.y)), 0.5, rng):
+                if all(self._apart(fit, other) > 1.5 for other in guesses):
+                    guesses.append(self._guess(fit, 0.5))
         return guesses[:_TRIMMED_STARTS]
+
+    def _minority_guesses(self, rng: np.random.Generator) -> Iterator[Guess]:
+        """Peel off tight groups of rows. Two groups of equal size make two modes of equal mass."""
+        rest, n_rows = np.arange(len(self.y)), len(self.y)
+        for _ in range(MAX_MODES):
+            if len(rest) <= max(_MINORITY * n_rows, self.plain.rank + 1):
+                return
+            fit = self._trimmed(rest, _MINORITY * n_rows / len(rest), rng)[0]
+            guess = self._guess(fit, _MINORITY)._replace(inverse_nu=1.5)
+            far = np.abs(self.y - fit @ self.columns) > 15 * guess.sigma
+            if far.mean() > _MINORITY:  # Otherwise this is just the core of the majority.
+                yield guess
+            rest = rest[far[rest]]
 
     def _apart(self, coefficients: np.ndarray, guess: Guess) -> float:
         """The root mean square difference of two fits over the rows, in units of σ."""
@@ -107,18 +131,28 @@ class ModeSearch:
             for other, _ in self.found
         )
 
+    def _chart(self, guess: Guess) -> Chart:
+        residuals = self.y - guess.coefficients @ self.columns
+        padded, prior_mean = np.pad(residuals, (0, self.padding)), self.plain.prior_mean
+        return Chart(
+            guess.coefficients,
+            padded,
+            prior_mean - guess.coefficients,
+            self.weighted(residuals, guess),
+        )
+
+    def blank_mode(self) -> Mode:
+        """Something with the shapes of a mode, to compile for."""
+        center, square = self.plain.prior_mean, np.eye(len(self.columns) + 2)
+        chart = Chart(center, np.zeros(len(self.y) + self.padding), center, self.plain)
+        return Mode(chart, square[0], square, square, 0.0, 0.0)
+
     def _climb(self, guess: Guess, advance: Callable[[], object]) -> None:
         """Add the mode uphill of a guess, unless the path meets one that is known."""
         for _ in range(_ITERATIONS):
             if self._known(guess):
                 return
-            residuals = self.y - guess.coefficients @ self.columns
-            chart = Chart(
-                guess.coefficients,
-                np.pad(residuals, (0, self.padding)),
-                self.plain.prior_mean - guess.coefficients,
-                self.weighted(residuals, guess),
-            )
+            chart = self._chart(guess)
             mode, gain = self._newton(chart, chart.start(guess.sigma, guess.inverse_nu))
             offsets, sigma, inverse_nu, _ = chart.parameters(mode.origin)
             guess = Guess(chart.center + offsets, sigma, inverse_nu)
@@ -130,8 +164,11 @@ class ModeSearch:
 
     def _newton(self, chart: Chart, point: np.ndarray) -> tuple[Mode, float]:
         """One damped step, and the gain in log density that a full step promised."""
-        derivatives = np.asarray(chart_derivatives(point, chart, self.rows, len(point)))
-        value, gradient, curvature = derivatives[0, 0], derivatives[1], -derivatives[2:]
+        nudges = np.vstack([np.zeros(len(point)), _NUDGE * np.eye(len(point))])
+        found = np.asarray(chart_gradients(point + nudges, len(nudges), chart, self.rows))
+        value, gradient = found[0, 0], found[0, 1:]
+        curvature = (gradient - found[1:, 1:]) / _NUDGE
+        curvature = (curvature + curvature.T) / 2
         scale = np.maximum(np.abs(np.diag(curvature)), 1) ** -0.5
         eigenvalues, vectors = np.linalg.eigh(scale * curvature * scale[:, None])
         sds = np.maximum(np.abs(eigenvalues), _MIN_CURVATURE) ** -0.5
@@ -140,7 +177,7 @@ class ModeSearch:
         step = factor @ whitened
         step /= max(1, abs(step[0]) / 2)
         for _ in range(12):
-            reached = np.asarray(chart_derivatives(point + step, chart, self.rows, 0))[0, 0]
+            reached = np.asarray(chart_gradients(point + step + nudges, 1, chart, self.rows))[0, 0]
             if reached >= value:
                 point, value = point + step, reached
                 break

@@ -2,14 +2,16 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.infer import NUTS
+from numpyro.infer.util import ParamInfo
 
-from ..runtime import Array, as_key, key_bits, map_threads, progress_bar
+from ..runtime import Array, as_key, in_background, key_bits, map_threads, progress_bar
 from .problem import Settings
 
 # On a standard normal, these steps complete a U-turn in just 3, 7, 15, ... leapfrogs. Steps in
@@ -18,6 +20,7 @@ from .problem import Settings
 STEP_SIZES = (1.02, 0.48, 0.235, 0.117, 0.058, 0.029, 0.0145)
 _MAX_DIMENSIONS = (16, 256)  # past which the first rungs accept too little
 
+_MAX_TREE_DEPTH = 10
 _BLOCK_DRAWS = 1024
 _BLOCK_WORK = 4e8  # multiplications between returns to Python, for Ctrl-C and the progress bar
 
@@ -59,9 +62,7 @@ class Chains:
         self.progress = settings.progress
         self.data = jax.device_put(target.data, settings.device)
         self.budget = max(int(_BLOCK_WORK / (target.cost + 2000)), 1)
-        leaves, structure = jax.tree.flatten(self.data)
-        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-        self.advance = _compiled(target.potential, structure, shapes, size, settings.device)
+        self.advance = compiling(target, size, settings.device).result()
 
     def run(self, n_draws: int, step_size: float, label: str, thin: int = 1) -> Run:
         """Make ``n_draws`` more draws in every chain, ``thin`` iterations apart."""
@@ -70,7 +71,7 @@ class Chains:
 
         def block(chain: int) -> int:
             wanted = min(n_draws - done[chain], _BLOCK_DRAWS)
-            limits = np.array([step_size, wanted, thin, self.budget])
+            limits = np.array([step_size, wanted, thin, self.budget], float)
             output = self.advance(self.data, self.positions[chain], self.keys[chain], limits)
             count, buffer, self.keys[chain] = map(np.asarray, output)
             records[chain, done[chain] : done[chain] + count] = buffer[:count]
@@ -97,44 +98,58 @@ class Chains:
         return Run(records[..., :size], stats)
 
 
+def compiling(target: Target, size: int, device: Any) -> Future:
+    """The sampler for a target of these shapes. Call it early, and it compiles meanwhile."""
+    leaves, structure = jax.tree.flatten(target.data)
+    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+    return _compiling(target.potential, structure, shapes, size, device)
+
+
 @functools.lru_cache(maxsize=128)
-def _compiled(potential: Any, structure: Any, shapes: tuple, size: int, device: Any) -> Any:
-    """Compile ahead of time, so that no worker thread ever traces the NumPyro model."""
+def _compiling(potential: Any, structure: Any, shapes: tuple, size: int, device: Any) -> Future:
+    """Trace here, since no worker thread may ever trace the NumPyro model."""
     data = structure.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in shapes])
     with jax.default_device(device):
         advance = jax.jit(_advance, static_argnums=0)
         lowered = advance.lower(
             potential, data, np.zeros(size), np.zeros(2, np.uint32), np.zeros(4)
         )
-        return lowered.compile()
+    return in_background(lowered.compile)
 
 
 def _advance(potential: Any, data: Any, position: Array, bits: Array, limits: Array) -> Any:
+    """One block of one chain: how many draws it made, their records, and the next key.
+
+    Iteration 0 is one leapfrog of length zero away from a huge potential, so it only fetches the
+    true potential and gradient. ``init`` could, but the model would be compiled twice.
+    """
     step_size, (n_draws, thin, budget) = limits[0], limits[1:].astype(int)
     kernel = NUTS(
         potential_fn=lambda position: potential(position, data),
         adapt_step_size=False,
         adapt_mass_matrix=False,
+        max_tree_depth=(1, _MAX_TREE_DEPTH),
     )
-    state = kernel.init(as_key(bits), 0, position)
-    state = state._replace(
-        adapt_state=state.adapt_state._replace(step_size=step_size), rng_key=as_key(bits)
-    )
+    state = kernel.init(as_key(bits), 1, ParamInfo(position, jnp.array(1e300), 0 * position))
+    adapted = state.adapt_state._replace(step_size=step_size)
+    state = state._replace(adapt_state=adapted._replace(step_size=0.0), rng_key=as_key(bits))
 
     def unfinished(carry: Any) -> Array:
         state, leapfrogs, _ = carry
-        return (state.i < n_draws * thin) & ((leapfrogs < budget) | (state.i % thin > 0))
+        midway = (state.i <= 1) | ((state.i - 1) % thin > 0)
+        return (state.i <= n_draws * thin) & ((leapfrogs < budget) | midway)
 
     def iterate(carry: Any) -> Any:
         state, leapfrogs, buffer = carry
+        draw, phase = jnp.divmod(jnp.maximum(state.i - 1, 0), thin)
         new = kernel.sample(state, (), {})
-        diverging = new.diverging | (state.diverging & (state.i % thin > 0))  # Thinning hides none.
-        new = new._replace(adapt_state=state.adapt_state, diverging=diverging)
+        diverging = new.diverging | (state.diverging & (phase > 0))  # Thinning hides none.
+        new = new._replace(adapt_state=adapted, diverging=diverging)
         stats = jnp.array([new.energy, new.accept_prob, new.num_steps, diverging], float)
         record = jnp.concatenate([new.z, stats])
-        buffer = jax.lax.dynamic_update_index_in_dim(buffer, record, state.i // thin, axis=0)
+        buffer = jax.lax.dynamic_update_index_in_dim(buffer, record, draw, axis=0)
         return new, leapfrogs + new.num_steps, buffer
 
     buffer = jnp.zeros((_BLOCK_DRAWS, len(position) + 4))
     state, _, buffer = jax.lax.while_loop(unfinished, iterate, (state, 0, buffer))
-    return state.i // thin, buffer, jax.random.key_data(state.rng_key)
+    return (state.i - 1) // thin, buffer, jax.random.key_data(state.rng_key)

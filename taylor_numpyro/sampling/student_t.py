@@ -9,7 +9,7 @@ from ..model.families import nu_from_inverse
 from ..runtime import chunks, progress_bar, require_memory
 from .folding import Folded, choose_modes, potential, stretch
 from .modes import Guess, Mode, ModeSearch
-from .nuts import STEP_SIZES, Chains, Run, Target, first_rung
+from .nuts import STEP_SIZES, Chains, Run, Target, compiling, first_rung
 from .problem import Draws, Problem, Settings
 
 WARMUP = 100
@@ -33,13 +33,17 @@ def sample_student_t(problem: Problem, rng: np.random.Generator, settings: Setti
         columns[:, rows], y[rows] = rotation @ block[:-1], block[-1]
 
     search = ModeSearch(columns, y, plain, problem.min_rss, settings.device)
+    size, n_rows = n_terms + 2, problem.n_rows
+
+    def target(modes: list[Mode]) -> Target:
+        stacked = jax.tree.map(lambda *leaves: np.array(leaves), *modes)
+        folded = Folded(stacked, search.rows, np.float64(max(4, n_rows / size)))
+        return Target(potential, folded, 4 * len(modes) * n_rows * (n_terms + 8))
+
+    compiling(target([search.blank_mode()]), size, settings.device)  # Most have one mode.
     with progress_bar(settings.progress, "Finding modes", None, "step") as bar:
         modes = search.run(rng, bar.update)
-    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *modes)
-    size, n_rows = n_terms + 2, problem.n_rows
-    folded = Folded(stacked, search.rows, np.float64(max(4, n_rows / size)))
-    target = Target(potential, folded, 4 * len(modes) * n_rows * (n_terms + 8))
-    chains = Chains(target, size, rng, settings)
+    chains = Chains(target(modes), size, rng, settings)
 
     # Fewer rows make the posterior less normal, so they start at a smaller step.
     rung = max(first_rung(size), int(n_rows < 40 * size) + int(n_rows < 8 * size))

@@ -1,4 +1,6 @@
-"""Least trimmed squares: fits that ignore up to half the rows, as starts for a mode search."""
+"""Least trimmed squares: fits that ignore the worst rows, as starts for a mode search."""
+
+import math
 
 import numpy as np
 
@@ -7,13 +9,17 @@ _REFINED = 10
 _RIDGE = 1e-10  # Subsets of discrete covariates are often singular.
 
 
-def trimmed_fits(columns: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Coefficients of shape (fit, P), the best first. ``columns`` is orthonormal, (P, N), N > P."""
-    n_terms, n_rows = columns.shape
-    sample = rng.choice(n_rows, min(n_rows, max(256, 6 * n_terms)), replace=False)
-    design, y = columns.T[sample], y[sample]
-    n_kept = (len(y) + n_terms + 1) // 2
-    ridge = _RIDGE * np.eye(n_terms) / n_rows
+def n_kept(n_rows: int, n_terms: int, share: float) -> int:
+    """The rows that any fit can interpolate, and a share of the others."""
+    return min(n_terms + math.ceil(share * (n_rows - n_terms)), n_rows)
+
+
+def trimmed_fits(
+    design: np.ndarray, y: np.ndarray, share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Coefficients (fit, P), the best first. The N > P rows have entries of order 1."""
+    n_terms = design.shape[1]
+    kept, ridge = n_kept(len(y), n_terms, share), _RIDGE * np.eye(n_terms)
 
     def fit(subsets: np.ndarray) -> np.ndarray:
         rows = design[subsets]
@@ -24,11 +30,11 @@ def trimmed_fits(columns: np.ndarray, y: np.ndarray, rng: np.random.Generator) -
         return fits[..., 0]
 
     def ranked(fits: np.ndarray) -> np.ndarray:
-        squares = np.partition((y - fits @ design.T) ** 2, n_kept - 1, axis=1)
-        return fits[np.argsort(squares[:, :n_kept].sum(axis=1))]
+        squares = np.partition((y - fits @ design.T) ** 2, kept - 1, axis=1)
+        return fits[np.argsort(squares[:, :kept].sum(axis=1))]
 
     def closest(residuals: np.ndarray) -> np.ndarray:
-        return np.argpartition(np.abs(residuals), n_kept - 1, axis=1)[:, :n_kept]
+        return np.argpartition(np.abs(residuals), kept - 1, axis=1)[:, :kept]
 
     n_subsets = int(np.clip(2e7 / n_terms**3, 1, _SUBSETS))
     subsets = np.argpartition(rng.random((n_subsets, len(y))), n_terms, axis=1)[:, :n_terms]

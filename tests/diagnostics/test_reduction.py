@@ -10,7 +10,9 @@ from tests.references import exact_least_squares
 
 def reduced(design, y, prior_mean):
     both = np.vstack([design.T, y])
-    return reduce(triangle(lambda rows: both[:, rows], len(y), len(both)), prior_mean, len(y), 0)
+    return reduce(
+        triangle(lambda rows: both[:, rows].copy(), len(y), len(both)), prior_mean, len(y), 0
+    )
 
 
 @given(st.integers(1, 12), st.integers(1, 6), st.booleans(), st.integers(0, 2**16))
@@ -43,7 +45,8 @@ def test_it_matches_the_dense_formulas(n_rows, n_terms, repeated, seed):
 def test_many_chunks_give_the_same_triangle():
     rows = np.random.default_rng(0).normal(size=(5, 300_001))
     assert_allclose(
-        np.abs(triangle(lambda at: rows[:, at], 300_001, 5)), np.abs(np.linalg.qr(rows.T, "r"))
+        np.abs(triangle(lambda at: rows[:, at].copy(), 300_001, 5)),
+        np.abs(np.linalg.qr(rows.T, "r")),
     )
 
 

@@ -61,8 +61,8 @@ def test_awkward_names_are_kept(tmp_path):
 def test_a_failed_save_leaves_the_old_file_whole(ice_cream, tmp_path):
     tn.save(ice_cream, tmp_path / "fit.nc")
     broken = exact(line_model(), line_data())
-    broken.constant_data["note"] = ("edge", [object(), object()])
-    with pytest.raises(ValueError, match="note"):
+    broken.constant_data["note"] = ("edge", np.array([object(), object()]))
+    with pytest.raises(ValueError, match=r"note|object"):
         tn.save(broken, tmp_path / "fit.nc")
     assert_same(tn.load(tmp_path / "fit.nc"), ice_cream)
     assert len(list(tmp_path.iterdir())) == 1

@@ -62,20 +62,24 @@ def test_a_cluster_of_outliers_does_not_capture_the_fit(order, seed):
 
 def test_two_modes_are_mixed_by_their_mass():
     model, data = line_model(1, **WIDE), line_data(100, noise=1)
-    data["y"][70:] += 33
+    data["y"][70:] += 25
     idata = fitted(model, data, [tn.MultimodalWarning], draws=4000)
     line = np.polyfit(data["x"] - 4.5, data["y"], 1)[::-1]
-    reference = student_t_importance(model, data, [([10, 2], 1, 0.6), (line, 9, 15)])
-    assert 0.05 < reference[1] @ (reference[0][:, 1] > 4) < 0.95
+    reference = student_t_importance(model, data, [([10, 2], 1, 0.6), (line, 6, 15)])
+    assert 0.05 < reference[1] @ (reference[0][:, 1] > 3.5) < 0.95
     assert largest_error(idata, reference) < 4.5
 
 
-def test_two_lines_are_both_found():
-    model, data = line_model(1, **WIDE), line_data(40, noise=0.3)
-    data["y"][::2] = data["y"][1::2] + 60
-    idata = fitted(model, data, [tn.MultimodalWarning], draws=4000)
-    starts = [([10, 2], 0.5, 0.4), ([70, 2], 0.5, 0.4), ([40, 2], 25, 15)]
-    assert largest_error(idata, student_t_importance(model, data, starts)) < 4.5
+@pytest.mark.parametrize(("n_lines", "gap"), [(2, 60), (3, 30_000)])
+def test_equal_groups_of_rows_are_all_found(n_lines, gap):
+    model = line_model(1, family="student_t", intercept=(-3e5, 3e5), delta_f=200, sigma=3e5)
+    data = line_data(60, noise=0.1)
+    same = {name: np.tile(column[::n_lines], n_lines) for name, column in data.items()}
+    same["y"] += gap * (np.arange(60) * n_lines // 60)
+    idata = fitted(model, same, [tn.MultimodalWarning], draws=4000)
+    starts = [([10 + gap * k, 2], 0.1, 0.2) for k in range(n_lines)]
+    starts.append(([10 + gap * (n_lines - 1) / 2, 2], gap / 2, 15))
+    assert largest_error(idata, student_t_importance(model, same, starts)) < 4.5
 
 
 @pytest.mark.parametrize(("n", "tied"), [(10, 7), (60, 33), (60, 55)])
