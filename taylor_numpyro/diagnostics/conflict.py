@@ -6,12 +6,14 @@ The posterior can sit inside bounds that are far too tight, so it is no guide to
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, ndtri
+from scipy.special import chdtrc, chdtri, ndtri, stdtrit
 
 from .reduction import Reduction
 
-FALSE_ALARM = 0.004  # of each test, when the truth is drawn from the prior
+_TERM_ALARM, _NOISE_ALARM = 0.01, 0.004  # chances of a false alarm, for a truth from the prior
+_NEARLY_CANCELLED = 1e-3  # as a copy of a column does that was rounded to a few digits
 _WIDE = 1e4  # a prior this many times wider lets the data speak
+# Quantiles of σ's prior, dense in the upper tail.
 _SIGMA_GRID = -ndtri((np.arange(4000) + 0.5) / 8000)[np.r_[:100, 120:4000:40]]
 _SIGMA_WEIGHTS = np.r_[np.ones(100), np.full(97, 40)] / 3980
 
@@ -37,14 +39,16 @@ def noise_conflicts(reduction: Reduction) -> bool:
     spare = reduction.n_rows - reduction.rank
     if spare <= 0 or reduction.rss < spare:
         return False
-    return bool(chdtrc(spare, reduction.rss / _SIGMA_GRID**2) @ _SIGMA_WEIGHTS < FALSE_ALARM)
+    return bool(chdtrc(spare, reduction.rss / _SIGMA_GRID**2) @ _SIGMA_WEIGHTS < _NOISE_ALARM)
 
 
 def term_conflicts(reduction: Reduction, sigma_bound: float) -> list[Conflict]:
     """The coefficients that the data place beyond their priors."""
-    noise, ceiling = noise_estimate(reduction)
-    sigma = np.fmin(ceiling, np.fmax(noise, sigma_bound))
-    critical = -ndtri(FALSE_ALARM / (2 * len(reduction.singular)))
+    level = _TERM_ALARM / (2 * len(reduction.singular))
+    critical, noise = -ndtri(level), noise_estimate(reduction)[0]
+    # Inflating the estimate of σ makes this a t test, but σ's own bound still limits it.
+    inflation = stdtrit(reduction.n_rows - reduction.rank, level) / -critical
+    sigma = np.fmin(inflation * noise, np.fmax(noise, sigma_bound))
     basis, singular = reduction.basis, reduction.singular
 
     # Under the prior, a posterior mean is normal with the variance that the data removed.
@@ -66,10 +70,15 @@ def term_conflicts(reduction: Reduction, sigma_bound: float) -> list[Conflict]:
     return [Conflict(int(at), estimate[at], np.sqrt(variance[at])) for at in np.flatnonzero(guilty)]
 
 
+def unseen_directions(reduction: Reduction, sigma: float) -> np.ndarray:
+    """Which basis vectors make the columns cancel, so nearly that the noise hides the rest."""
+    basis, singular = reduction.basis, reduction.singular
+    sizes = np.sqrt(basis**2 @ singular**2) @ np.abs(basis)
+    return singular <= np.minimum(_NEARLY_CANCELLED * sizes, sigma / 2)
+
+
 def unidentified_terms(reduction: Reduction, sigma: float) -> np.ndarray:
     """The terms that owe most of their posterior variance to what the data cannot see."""
-    shares = reduction.basis**2
-    unseen = shares @ (reduction.singular == 0)
-    return np.flatnonzero(
-        (unseen > 1e-20) & (2 * unseen > shares @ reduction.conditional(sigma)[1] ** 2)
-    )
+    parts = (reduction.basis * reduction.conditional(sigma)[1]) ** 2
+    unseen = parts @ unseen_directions(reduction, sigma)
+    return np.flatnonzero((unseen > 1e-20) & (2 * unseen > parts.sum(axis=1)))

@@ -13,10 +13,9 @@ from ..model.arguments import listing
 from ..model.printing import show, span
 from ..model.prior import HALF_NORMAL_BOUND
 from ..model.regression import TaylorRegression
-from ..sampling.problem import Draws, Problem
+from ..sampling.problem import ROUNDING_LEVEL, Draws, Problem
 
 _MODE_THAT_MATTERS = 0.05
-_ROUNDING_LEVEL = 100  # times the floor, since evaluating a polynomial rounds many times
 
 
 def doubts(model: TaylorRegression, problem: Problem, draws: Draws) -> list[errors.TaylorWarning]:
@@ -69,13 +68,13 @@ def _several_modes(draws: Draws) -> Iterator[errors.TaylorWarning]:
 
 
 def _no_noise(problem: Problem, draws: Draws) -> Iterator[errors.TaylorWarning]:
-    reduction, level = draws.reduction, _ROUNDING_LEVEL * problem.rounding
+    reduction, level = draws.reduction, ROUNDING_LEVEL * problem.rounding
     if "nu" in draws.noise:
         if np.mean(draws.noise["sigma"] < level) > _MODE_THAT_MATTERS:
             yield errors.NoNoiseWarning(
-                "The posterior is improper: many or all rows lie exactly on one polynomial, as "
-                "tied responses do, and have no noise. σ is held at rounding level, and the "
-                "uncertainties mean nothing. For tied or rounded responses use the normal family."
+                "The posterior is improper: most or all rows lie exactly on one polynomial, as "
+                "tied responses do, and have no noise. The fit describes only those rows, with σ "
+                "at rounding level. For tied or rounded responses use the normal family."
             )
     elif reduction.n_rows > reduction.rank and reduction.rss < reduction.n_rows * level**2:
         yield errors.NoNoiseWarning(
@@ -85,14 +84,13 @@ def _no_noise(problem: Problem, draws: Draws) -> Iterator[errors.TaylorWarning]:
 
 
 def _unidentified(model: TaylorRegression, draws: Draws) -> Iterator[errors.TaylorWarning]:
-    if draws.reduction.rank == len(model.terms):
-        return
-    if len(terms := conflict.unidentified_terms(draws.reduction, np.median(draws.noise["sigma"]))):
+    sigma = draws.noise["sigma"][0, :100].mean()
+    if len(terms := conflict.unidentified_terms(draws.reduction, sigma)):
+        seen = np.count_nonzero(~conflict.unseen_directions(draws.reduction, sigma))
         yield errors.UnidentifiedWarning(
             f"These terms rest on the prior: {listing(model.coefficient_names[t] for t in terms)}. "
-            f"The data determine only {draws.reduction.rank} combinations of the "
-            f"{len(model.terms)} terms, as with too few rows, or covariates that repeat one "
-            "another or take too few values."
+            f"The design has rank {seen} for {len(model.terms)} terms, as with too few rows, or "
+            "covariates that repeat one another or take too few values."
         )
 
 

@@ -1,5 +1,6 @@
 """Whether a fit can speak of new points: its neighborhood, and leverage within it."""
 
+import functools
 import warnings
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..model.covariate import within
 from ..model.printing import span
 from ..model.table import Table, read_table
 from ..results.layout import Fit
-from ..runtime import chunks, map_threads
+from ..runtime import checksum, chunks, map_threads
 from .units import standard_columns
 
 
@@ -42,17 +43,30 @@ def relative_leverage(fit: Fit, points: Table) -> np.ndarray:
 
     The prior enters as a ridge at the median σ, so this is finite whatever the design's rank.
     """
+    kept = _kept_for(fit.model, checksum(fit.polynomial.coefficients[:, 0]), fit.noise["sigma"][0])
+    if not kept:
+        kept.append(_scaled_whitening(fit))
+    return _hat_values(kept[0], points)
+
+
+@functools.lru_cache(maxsize=4)
+def _kept_for(*identity: Any) -> list[np.ndarray]:
+    """A place for one fit's whitening, so that later predictions skip the fitted rows."""
+    return []
+
+
+def _scaled_whitening(fit: Fit) -> np.ndarray:
     model, fitted, n_terms = fit.model, fit.table, len(fit.model.terms)
     upper = triangle(lambda rows: standard_columns(model, fitted.dx(rows)), len(fitted), n_terms)
     reduction = reduce(np.pad(upper, (0, 1)), np.zeros(n_terms), len(fitted), 0.0)
     sigma = np.median(fit.noise["sigma"]) / model.sigma_scale
     whitening = (reduction.basis * reduction.conditional(sigma)[1]).T
+    return whitening / np.sqrt(_hat_values(whitening, fitted).max())
 
-    def leverage(table: Table) -> np.ndarray:
-        def part(rows: slice) -> np.ndarray:
-            whitened = whitening @ standard_columns(model, table.dx(rows))
-            return np.einsum("pn,pn->n", whitened, whitened)
 
-        return np.concatenate(list(map_threads(part, chunks(len(table), 2**18 // n_terms))))
+def _hat_values(whitening: np.ndarray, table: Table) -> np.ndarray:
+    def part(rows: slice) -> np.ndarray:
+        whitened = whitening @ standard_columns(table.model, table.dx(rows))
+        return np.einsum("pn,pn->n", whitened, whitened)
 
-    return leverage(points) / leverage(fitted).max()
+    return np.concatenate(list(map_threads(part, chunks(len(table), 2**17 // len(whitening)))))

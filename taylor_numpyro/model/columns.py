@@ -1,6 +1,7 @@
 """Named columns of a user's table, as flat numeric arrays with NaN for what is missing."""
 
 import datetime
+import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,7 +28,10 @@ def read_columns(data: Any, names: Sequence[str], response: str) -> list[np.ndar
     known = _column_names(data)
     for name in names:
         if name not in known:
-            raise ValueError(f"`data` has no column {name!r}. {arguments.suggestion(name, known)}")
+            hint = arguments.suggestion(name, known)
+            if len(known) == 1 and all(each in str(known[0]) for each in names):
+                hint += " A file read as one column needs another separator."
+            raise ValueError(f"`data` has no column {name!r}. {hint}")
         if known.count(name) > 1:
             raise ValueError(f"`data` has several columns named {name!r}; rename or drop the rest.")
     given = {name: data[name] for name in names}
@@ -50,6 +54,8 @@ def _column_names(data: Any) -> list[Any]:
         return [*data, *getattr(data, "coords", ())]  # An xarray Dataset lists its own apart.
     if isinstance(data, np.ndarray) and data.dtype.names:
         return list(data.dtype.names)
+    if hasattr(type(data), "collect"):
+        raise TypeError("`data` is a lazy frame; pass `data.collect()`.")
     if hasattr(data, "columns"):
         return list(data.columns)
     raise TypeError(
@@ -99,8 +105,9 @@ def _cell(name: str, cell: Any) -> float:
         return float(cell)
     except (TypeError, ValueError):
         raise ValueError(
-            f"Column {name!r} holds {cell!r}, which is not a real number. Convert the column "
-            "first; `pandas.read_csv` has `decimal`, `thousands` and `na_values` for that."
+            f"Column {name!r} holds {reprlib.repr(cell)}, which is not a real number. Code "
+            "categories as 0/1 columns; for numbers as text, `pandas.read_csv` has `decimal`, "
+            "`thousands` and `na_values`."
         ) from None
 
 

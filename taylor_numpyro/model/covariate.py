@@ -30,13 +30,14 @@ TRANSFORMS = {
     ),
     "logit": Transform(
         (0, 1),
-        "strictly between 0 and 1 under a logit transform",
+        "a fraction strictly between 0 and 1 under a logit transform",
         lambda x, baseline: logit(x) - logit(baseline),
         lambda dx, baseline: expit(dx + logit(baseline)),
         lambda x: 1 / (x * (1 - x)),
     ),
 }
 
+MAX_TRANSFORMED_STEP = 15  # a factor of three million; more was meant in the column's units
 EDGE_SLACK = 1e-6  # of the width, so that 0.1 * 3 and float32(0.3) lie within (0, 0.3)
 
 
@@ -68,6 +69,12 @@ class Covariate:
         arguments.choice("transform", self.transform, TRANSFORMS)
         baseline = arguments.number("baseline", self.baseline)
         vars(self).update(baseline=baseline, delta_x=arguments.positive("delta_x", self.delta_x))
+        if self.transform and self.delta_x > MAX_TRANSFORMED_STEP:
+            raise ValueError(
+                f"`delta_x` is {self.delta_x:g}, but under a {self.transform} transform it is in "
+                f"{self.transform} units, where the limit is {MAX_TRANSFORMED_STEP}. For a step to "
+                f"x, give {self.transform}(x) - {self.transform}({baseline:g})."
+            )
         self.require_domain("`baseline`", baseline, baseline)
         if self.neighborhood is not None:
             low, high = arguments.interval("neighborhood", self.neighborhood)

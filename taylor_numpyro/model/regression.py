@@ -128,7 +128,7 @@ class TaylorRegression:
         delta_f = np.asarray(self.prior.delta_f)
         if delta_f.shape not in ((), (self.order,)):
             raise ValueError(
-                f"`delta_f` has {len(delta_f)} values, but the order is {self.order}; "
+                f"`delta_f` has length {len(delta_f)}, but the order is {self.order}; "
                 "give one number, or one for each order from 1."
             )
         moves = np.append(0.0, np.broadcast_to(delta_f, self.order))[self.terms.orders]

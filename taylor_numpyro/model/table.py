@@ -77,7 +77,7 @@ def _complete_rows(names: list[str], columns: list[np.ndarray], missing: str) ->
         if not np.isfinite(column).all():
             if len(infinite := np.flatnonzero(np.isinf(column))):
                 raise ValueError(
-                    f"Column {name!r} holds {column[infinite[0]]} at row {infinite[0]}; "
+                    f"Column {name!r} holds {column[infinite[0]]} at position {infinite[0]}; "
                     "correct that value or drop the row."
                 )
             gaps[name] = np.isnan(column)
@@ -89,7 +89,7 @@ def _complete_rows(names: list[str], columns: list[np.ndarray], missing: str) ->
         counts = {name: np.count_nonzero(gap & partial) for name, gap in gaps.items()}
         found = arguments.listing(f"{count} in {name!r}" for name, count in counts.items() if count)
         raise ValueError(
-            f"`data` has missing values: {found}, the first at row {partial.argmax()}. "
+            f"`data` has missing values: {found}, the first at position {partial.argmax()}. "
             'Fill them, or pass missing="drop" to leave those rows out.'
         )
     return np.flatnonzero(n_gaps == 0)

@@ -15,6 +15,7 @@ from ..diagnostics.reduction import Reduction, reduce, triangle
 from ..runtime import Array
 from .chart import Chart, Rows, chart_gradients
 from .marginal import tabulate
+from .problem import ROUNDING_LEVEL
 from .trimmed import n_kept, trimmed_fits
 
 MAX_MODES = 4
@@ -68,7 +69,8 @@ class ModeSearch:
         strain = min(np.sum((g.coefficients - plain.prior_mean) ** 2) for g, _ in self.found)
         if strain > 2 * len(self.columns) + 10:  # The prior may be right, and most rows outliers.
             self._climb(self._guess(plain.prior_mean, 0.5), advance)
-        modes = sorted((mode for _, mode in self.found), key=lambda mode: -mode.log_mass)
+        found = [pair for pair in self.found if not self._artifact(pair[0])] or self.found
+        modes = sorted((mode for _, mode in found), key=lambda mode: -mode.log_mass)
         return [m for m in modes[:MAX_MODES] if m.log_mass >= modes[0].log_mass - _NEGLIGIBLE]
 
     def weighted(self, residuals: np.ndarray, guess: Guess) -> Reduction:
@@ -124,6 +126,14 @@ class ModeSearch:
         """The root mean square difference of two fits over the rows, in units of σ."""
         difference = self.plain.singular * (coefficients - guess.coefficients)
         return np.linalg.norm(difference) / (np.sqrt(len(self.y)) * guess.sigma)
+
+    def _artifact(self, guess: Guess) -> bool:
+        """Whether this is the spike at σ = 0 that a minority of tied or rounded rows makes."""
+        level = ROUNDING_LEVEL * np.sqrt(self.min_rss / len(self.y))
+        return (
+            guess.sigma < level
+            and np.mean(np.abs(self.y - guess.coefficients @ self.columns) < level) < 0.5
+        )
 
     def _known(self, guess: Guess) -> bool:
         return any(

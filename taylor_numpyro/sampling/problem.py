@@ -11,6 +11,8 @@ from ..diagnostics.convergence import Convergence, convergence
 from ..diagnostics.reduction import Reduction, reduce, triangle
 from ..runtime import progress_bar
 
+ROUNDING_LEVEL = 100  # times `Problem.rounding`, since evaluating a polynomial rounds many times
+
 
 @dataclasses.dataclass(frozen=True)
 class Settings:

@@ -34,6 +34,13 @@ def test_a_conflict_names_the_argument_and_a_value_that_ends_it(argument, n, fam
     assert not fit_and_warnings(line_model(family=family, **mended), line_data(n))[1]
 
 
+def test_eight_noisy_rows_can_conflict():
+    x = np.linspace(0, 9, 8)
+    y = 1 + x / 2.25 + np.random.default_rng(2).normal(0, 0.6, 8)
+    warned = fit_and_warnings(line_model(1, delta_f=0.01, sigma=5), {"x": x, "y": y})[1]
+    assert "`delta_f`" in warned[tn.PriorConflictWarning]
+
+
 def test_one_row_can_conflict():
     warned = fit_and_warnings(line_model(), {"x": [6], "y": [500]}, sampler="exact")[1]
     assert "`intercept`" in warned[tn.PriorConflictWarning]
@@ -47,13 +54,17 @@ def test_truths_from_the_prior_rarely_raise_an_alarm(n):
         y = np.polyval(truth[::-1], x - 4.5) + rng.normal(0, abs(rng.normal(0, 2 / 2.58)), n)
         warned = fit_and_warnings(model, {"x": x, "y": y}, sampler="exact", draws=4)[1]
         alarms += tn.PriorConflictWarning in warned
-    assert alarms <= 8  # The two tests allow 2.4 on average.
+    assert alarms <= 8  # The two tests allow 4.2 on average.
 
 
 @pytest.mark.parametrize(
     ("z", "terms"),
     [
         (np.arange(10), "beta1[x], beta1[z], beta2[x,x], beta2[x,z], beta2[z,z]"),
+        (
+            np.arange(10) + 1e-5 * np.cos(range(10)),
+            "beta1[x], beta1[z], beta2[x,x], beta2[x,z], beta2[z,z]",
+        ),
         (np.full(10, 4.5), "beta1[z], beta2[x,z], beta2[z,z]"),
         (4.5 + np.arange(10) % 2, "beta1[z], beta2[z,z]"),
     ],

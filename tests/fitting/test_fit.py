@@ -169,7 +169,8 @@ def test_a_large_normal_fit_never_holds_its_design():
     data = line_data(1_000_000)
     tracemalloc.start()
     try:
-        exact(line_model(19), data)
+        with pytest.warns(tn.UnidentifiedWarning):
+            exact(line_model(19), data)
         assert tracemalloc.get_traced_memory()[1] < 50e6  # The design would take 160e6 bytes.
     finally:
         tracemalloc.stop()

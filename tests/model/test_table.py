@@ -82,7 +82,7 @@ def test_true_is_one():
     ],
 )
 def test_a_missing_cell_is_an_error_or_is_dropped(data):
-    with pytest.raises(ValueError, match=r"1 in 'x', the first at row 3.*missing=\"drop\""):
+    with pytest.raises(ValueError, match=r"1 in 'x', the first at position 3.*missing=\"drop\""):
         exact(line_model(), data)
     idata = exact(line_model(), data, missing="drop")
     assert_array_equal(idata.observed_data["obs"], [0, 1, 2, 4, 5, 6, 7, 8, 9])
@@ -95,7 +95,7 @@ DAYS = pd.date_range("2020-01-01", periods=10)
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (with_cell(-np.inf), "'x' holds -inf at row 3"),
+        (with_cell(-np.inf), "'x' holds -inf at position 3"),
         (with_cell("1,5"), "'x' holds '1,5'.*decimal"),
         (with_cell("1_5"), "'x' holds '1_5'"),
         (with_cell(1j), "'x' holds .*j"),
@@ -106,6 +106,7 @@ DAYS = pd.date_range("2020-01-01", periods=10)
         (FRAME.assign(x=DAYS - DAYS[0]), "'x' holds dates or durations"),
         (pl.DataFrame(CLEAN | {"x": DAYS.date.tolist()}), "'x' holds dates"),
         ({"X ": X, "y": Y}, "no column 'x'. Did you mean 'X '"),
+        ({"x;y": ["1;2"]}, "another separator"),
         (CLEAN | {"y": np.ones((10, 2))}, r"'y' has shape \(10, 2\)"),
         (CLEAN | {"y": Y[:9]}, "'x' has 10, 'y' has 9"),
         (CLEAN | {"y": Y[:1]}, "'x' has 10, 'y' has 1"),
@@ -115,6 +116,7 @@ DAYS = pd.date_range("2020-01-01", periods=10)
         (FRAME[["x", "x", "y"]], "several columns named 'x'"),
         ({"x": FRAME["x"], "y": FRAME["y"][::-1]}, "different indexes"),
         (CLEAN | {"x": X * 1e200}, "overflows"),
+        (pl.LazyFrame(CLEAN), "collect"),
         (FRAME.to_numpy(), "must map column names"),
     ],
 )

@@ -104,6 +104,12 @@ def test_expansion_matches_a_known_series():
     assert_allclose(slope, np.exp(rates @ baseline) * rates)
 
 
+def test_expansion_keeps_float64_unless_it_is_traced():
+    assert_allclose(tn.expand(lambda x: (x[0] - 1e8) ** 2, [1e8 + 1], 2).coefficients, [1, 2, 1])
+    slope = jax.grad(lambda a: tn.expand(lambda x: jnp.sin(a * x[0]), [0], 1).coefficients[1])(2.0)
+    assert (slope, slope.dtype) == (1, np.float32)
+
+
 def test_cost_follows_the_distinct_entries():
     f = tn.Polynomial(np.ones(math.comb(23, 20)), 3, 20)  # Σ (Σ Δx)ᵏ; 3²⁰ entries would be 28 GB.
     dx = np.array([0.1, 0.2, 0.2])

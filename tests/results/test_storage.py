@@ -1,11 +1,12 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import taylor_numpyro as tn
 from taylor_numpyro.results.container import unpack
@@ -45,6 +46,15 @@ def test_a_new_process_predicts_the_same(tmp_path):
     assert_array_equal(np.load(tmp_path / "y.npy"), tn.predict(idata, {"x": [3, 8]})["y"])
 
 
+def test_a_file_of_format_1_opens_whole():
+    """The file was saved under ArviZ 0.22. Never rewrite it."""
+    idata = tn.load(Path(__file__).with_name("format_1.nc"))
+    assert tn.TaylorRegression.from_json(idata.attrs["model"]) == line_model(family="student_t")
+    assert_allclose(idata.observed_data["y"], line_data()["y"])
+    assert idata.sample_stats["energy"].shape == idata.posterior["nu"].shape == (2, 50)
+    assert tn.predict(idata, {"x": 7})["mu"].median() == pytest.approx(15, abs=0.5)
+
+
 def test_awkward_names_are_kept(tmp_path):
     names = ("draw", "chain", "sigma", "obs", "flow m/s", "température", "a,b", "1")
     rng = np.random.default_rng(0)
@@ -61,7 +71,7 @@ def test_awkward_names_are_kept(tmp_path):
 def test_a_failed_save_leaves_the_old_file_whole(ice_cream, tmp_path):
     tn.save(ice_cream, tmp_path / "fit.nc")
     broken = exact(line_model(), line_data())
-    broken.constant_data["note"] = ("edge", np.array([object(), object()]))
+    broken.constant_data["note"] = xr.DataArray([object(), object()], dims="edge")
     with pytest.raises(ValueError, match=r"note|object"):
         tn.save(broken, tmp_path / "fit.nc")
     assert_same(tn.load(tmp_path / "fit.nc"), ice_cream)

@@ -40,7 +40,7 @@ CASES = {
     "one more": (line_model(), line_data(4), set()),
     "two more": (line_model(), line_data(5), set()),
     "identical covariates": (PAIR, LINE | {"z": LINE["x"]}, UNSEEN),
-    "nearly identical": (PAIR, LINE | {"z": LINE["x"] + 0.05 * np.cos(LINE["x"])}, set()),
+    "nearly identical": (PAIR, LINE | {"z": LINE["x"] + 0.05 * np.cos(LINE["x"])}, UNSEEN),
     "constant covariate": (PAIR, LINE | {"z": np.full(10, 3.3)}, UNSEEN),
     "0/1 covariate": (PAIR, LINE | {"z": LINE["x"] % 2}, UNSEEN),
     "intercept far off": (line_model(intercept=(-30, -20)), LINE, CONFLICT),

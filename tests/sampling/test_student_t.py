@@ -89,6 +89,13 @@ def test_mostly_tied_responses_are_called_improper(n, tied):
     assert "improper" in fit_and_warnings(MODEL, data)[1][tn.NoNoiseWarning]
 
 
+@pytest.mark.parametrize("step", [0.3, 0.45])
+def test_rounded_responses_are_not_taken_for_noise_free(step):
+    data = line_data(250)
+    data["y"] = step * np.round((data["y"] - 2 * data["x"]) / step)  # A quarter to a third tie.
+    assert fitted(MODEL, data).posterior["sigma"].median() == pytest.approx(0.5, abs=0.08)
+
+
 def test_a_step_that_diverges_is_replaced(monkeypatch):
     monkeypatch.setattr(student_t, "STEP_SIZES", (9, 9, 9, 0.2))
     assert (fitted(MODEL, line_data(), warmup=0).sample_stats["step_size"] == 0.2).all()
