@@ -84,10 +84,14 @@ def require_memory(n_floats: int, what: str, advice: str) -> None:
         )
 
 
+class _Bar(tqdm):
+    _lock = threading.RLock()  # tqdm's own would fix the start method of the user's processes.
+
+
 def progress_bar(progress: bool | None, label: str, total: int | None, unit: str) -> tqdm:
     """A text bar, which terminals and notebooks both show. ``None`` shows it only if slow."""
     delay = QUIET_SECONDS if progress is None else 0
-    return tqdm(desc=label, total=total, unit=unit, delay=delay, disable=progress is False)
+    return _Bar(desc=label, total=total, unit=unit, delay=delay, disable=progress is False)
 
 
 def checksum(*arrays: Array) -> int:

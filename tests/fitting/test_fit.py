@@ -102,6 +102,7 @@ assert "arviz" not in sys.modules
 from taylor_numpyro.__main__ import main
 main()
 assert settings() == before
+import multiprocessing; multiprocessing.set_start_method("spawn")
 assert jax.numpy.ones(1).dtype == "float32"
 """
     done = subprocess.run(
