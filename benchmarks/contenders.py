@@ -77,7 +77,8 @@ def numpyro(workload):
             numpyro.sample("y", dist.StudentT(nu, mu, sigma), obs=y)
 
     def chain(key, design, y):
-        kernel = NUTS(model, dense_mass=True, regularize_mass_matrix=False)
+        # Unregularized is faster, but singular once the terms outnumber the first window's draws.
+        kernel = NUTS(model, dense_mass=True, regularize_mass_matrix=len(workload.terms) > 20)
         mcmc = MCMC(kernel, num_warmup=WARMUP, num_samples=DRAWS, progress_bar=False)
         mcmc.run(key, design, y)
         return mcmc.get_samples()

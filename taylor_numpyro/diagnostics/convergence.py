@@ -11,11 +11,11 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from ..runtime import chunks, map_threads
+from ..runtime import CORES, chunks, map_threads
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
-_CHUNK_VALUES = 65_536
+_CHUNK_VALUES = (24_000, 65_536)  # enough to be worth a thread, and few enough for the cache
 
 
 class Convergence(NamedTuple):
@@ -39,7 +39,8 @@ def convergence(draws: np.ndarray) -> Convergence:
     n_chains, n_draws, n_quantities = draws.shape
     if n_draws < 4:
         return Convergence(*np.full((3, n_quantities), np.nan))
-    parts = chunks(n_quantities, _CHUNK_VALUES // (n_chains * n_draws))
+    values = int(np.clip(draws.size // CORES, *_CHUNK_VALUES))
+    parts = chunks(n_quantities, values // (n_chains * n_draws))
     results = map_threads(lambda part: _diagnose(np.moveaxis(draws[..., part], -1, 0)), parts)
     return Convergence(*np.concatenate(list(results), axis=1))
 

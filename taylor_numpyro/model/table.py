@@ -34,9 +34,9 @@ class Table:
         values = self.columns[index][rows if self.kept is None else self.kept[rows]]
         return values.astype(float, copy=False)
 
-    def x(self, rows: slice = slice(None)) -> np.ndarray:
+    def x(self, rows: slice = slice(None), out: np.ndarray | None = None) -> np.ndarray:
         """The covariates in the user's units, shape (M, n)."""
-        return np.stack([self.column(i, rows) for i in range(len(self.model.covariates))])
+        return np.stack([self.column(i, rows) for i in range(len(self.model.covariates))], out=out)
 
     def dx(self, rows: slice = slice(None)) -> np.ndarray:
         """The offsets from the baseline in transformed units, shape (M, n)."""

@@ -13,7 +13,7 @@ import xarray as xr
 from ..model.regression import TaylorRegression
 from ..model.table import Table
 from ..polynomial.polynomial import Polynomial
-from ..runtime import chunks
+from ..runtime import chunks, map_threads
 from .container import Result, pack, unpack
 
 FORMAT_VERSION = 1
@@ -80,7 +80,10 @@ def _own_copy(table: Table) -> np.ndarray:
     """
     shape = (len(table.model.covariates), len(table))
     if 8 * shape[0] * shape[1] <= _MAX_BYTES_IN_MEMORY:
-        return table.x()
+        copy = np.empty(shape)
+        parts = chunks(len(table), 2**15)
+        list(map_threads(lambda rows: table.x(rows, out=copy[:, rows]), parts))
+        return copy
     with tempfile.TemporaryFile() as file:
         for index in range(shape[0]):
             for rows in chunks(len(table), 2**20):

@@ -194,9 +194,8 @@ class ModeSearch:
             step /= 3
         log_volume = np.log(scale * sds).sum()
         inverse = (vectors / sds).T / scale
-        return Mode(
-            chart, point, factor, inverse, log_volume, value + log_volume
-        ), whitened @ whitened / 2
+        mode = Mode(chart, point, factor, inverse, log_volume, value + log_volume)
+        return mode, whitened @ whitened / 2
 
 
 def padded_length(n_rows: int) -> int:
