@@ -9,7 +9,7 @@ import numpy as np
 
 from ..diagnostics.reduction import Reduction
 from ..polynomial.arrays import namespace
-from ..runtime import Array
+from ..runtime import Array, chunks, map_threads
 from .marginal import Marginal, tabulate
 from .nuts import STEP_SIZES, Chains, Run, Target, first_rung
 from .problem import Draws, Problem, Settings
@@ -38,10 +38,21 @@ def sample_normal(problem: Problem, rng: np.random.Generator, settings: Settings
         sampler, stats, log_sigma = "nuts", run.stats, log_sigma_at(position[..., 0], spline)[0]
 
     sigma = np.exp(log_sigma)
-    mean, sd = reduction.conditional(sigma.ravel())
-    coordinates = mean.T + sd.T * position.reshape(-1, size).T[1:]
-    coefficients = (reduction.basis @ coordinates).T.reshape(*sigma.shape, -1)
+    coefficients = _coefficients(reduction, sigma.ravel(), position.reshape(-1, size)[:, 1:])
+    coefficients = coefficients.reshape(*sigma.shape, -1)
     return Draws(coefficients, {"sigma": sigma}, sampler, stats, reduction, marginal.masses)
+
+
+def _coefficients(reduction: Reduction, sigma: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Undo the non-centering: σ of shape (S,) and standard normals (S, P) give (S, P)."""
+    output = np.empty(scores.shape[::-1])
+
+    def fill(draws: slice) -> None:
+        mean, sd = reduction.conditional(sigma[draws])
+        np.matmul(reduction.basis, mean.T + sd.T * scores[draws].T, out=output[:, draws])
+
+    list(map_threads(fill, chunks(len(sigma), 48_000 // len(output))))
+    return output.T
 
 
 def _nuts(target: Target, size: int, rng: np.random.Generator, settings: Settings) -> Run | None:
