@@ -117,7 +117,7 @@ def _prior_conflict(model: TaylorRegression, draws: Draws) -> Iterator[errors.Ta
             f"{model.coefficient_names[term]} near {show(estimate, reach)}; "
             f"({low}, {high}) would do."
         )
-    faults += [_delta_f_fault(model, order, found) for order, found in moves.items()]
+    faults += [_delta_f_fault(model, int(order), found) for order, found in moves.items()]
     if conflict.noise_conflicts(reduction):
         noise, ceiling = (model.sigma_scale * x for x in conflict.noise_estimate(reduction))
         faults.append(

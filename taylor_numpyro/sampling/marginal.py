@@ -56,7 +56,7 @@ def _zoom(reduction: Reduction, low: float, high: float) -> tuple[np.ndarray, np
         grid = np.linspace(low, high, 129)
         log_density = reduction.log_marginal(grid)
         live = np.flatnonzero(log_density >= log_density.max() - _DEPTH)
-        low, high = grid[max(live[0] - 1, 0)], grid[min(live[-1] + 1, 128)]
+        low, high = grid.take([live[0] - 1, live[-1] + 1], mode="clip")
         if len(live) > 12:
             break
     grid = np.linspace(low, high, _POINTS)

@@ -130,7 +130,7 @@ class ModeSearch:
     def _artifact(self, guess: Guess) -> bool:
         """Whether this is the spike at σ = 0 that a minority of tied or rounded rows makes."""
         level = ROUNDING_LEVEL * np.sqrt(self.min_rss / len(self.y))
-        return (
+        return bool(
             guess.sigma < level
             and np.mean(np.abs(self.y - guess.coefficients @ self.columns) < level) < 0.5
         )
