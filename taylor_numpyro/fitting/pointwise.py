@@ -17,7 +17,6 @@ from ..results.layout import SAMPLE_DIMS, Fit, read_result
 from ..runtime import (
     Array,
     as_key,
-    checksum,
     chunks,
     key_bits,
     map_threads,
@@ -39,8 +38,7 @@ def with_predictive(idata: Result, *, seed: int = 0) -> Result:
     >>> tn.with_predictive(idata).posterior_predictive["y"].shape
     (4, 1000, 230)
     """
-    fit = read_result(idata)
-    require_draws(fit, len(fit.table), 2, "thin the result, as in `idata.isel(draw=slice(100))`")
+    fit = _read_for_group(idata)
     with numerics():
         y = responses(fit, location(fit, fit.table), predictive_stream(fit, fit.table, seed))
     return _with_group(fit, "posterior_predictive", y)
@@ -54,13 +52,18 @@ def with_log_likelihood(idata: Result) -> Result:
     >>> tn.with_log_likelihood(idata).log_likelihood["y"].shape
     (4, 1000, 230)
     """
-    fit = read_result(idata)
-    require_draws(fit, len(fit.table), 2, "thin the result, as in `idata.isel(draw=slice(100))`")
+    fit = _read_for_group(idata)
     y = fit.table.y()[:, None]
     with numerics():
         f = location(fit, fit.table)
         values = _by_blocks(_log_likelihood, fit, f, lambda rows, size: _padded(y[rows], size))
     return _with_group(fit, "log_likelihood", values)
+
+
+def _read_for_group(idata: Result) -> Fit:
+    fit = read_result(idata)
+    require_draws(fit, len(fit.table), 2, "thin the result, as in `idata.isel(draw=slice(100))`")
+    return fit
 
 
 def _with_group(fit: Fit, name: str, values: np.ndarray) -> Result:
@@ -82,8 +85,7 @@ def by_sample(fit: Fit, values: np.ndarray) -> np.ndarray:
 
 def predictive_stream(fit: Fit, table: Table, seed: int) -> np.random.Generator:
     """Noise that is independent between fits and between tables, since users subtract them."""
-    digests = checksum(fit.polynomial.coefficients[:, 0]), table_checksum(table)
-    return random_stream(arguments.integer("seed", seed, 0), *digests)
+    return random_stream(arguments.integer("seed", seed, 0), fit.digest, table_checksum(table))
 
 
 def location(fit: Fit, table: Table) -> np.ndarray:

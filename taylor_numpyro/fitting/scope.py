@@ -5,7 +5,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..diagnostics.reduction import reduce, triangle
 from ..errors import ExtrapolationWarning
@@ -13,8 +12,8 @@ from ..model.arguments import listing
 from ..model.covariate import within
 from ..model.printing import span
 from ..model.table import Table, read_table
-from ..results.layout import Fit
-from ..runtime import checksum, chunks, map_threads
+from ..results.layout import Fit, as_index
+from ..runtime import chunks, map_threads
 from .units import standard_columns
 
 
@@ -35,7 +34,7 @@ def read_points(fit: Fit, data: Any, missing: str) -> tuple[Table, np.ndarray, d
             "`in_scope` marks the others."
         )
         warnings.warn(ExtrapolationWarning(message), stacklevel=3)
-    return table, in_scope, {"obs": pd.Index(table.positions)}
+    return table, in_scope, {"obs": as_index(table.positions)}
 
 
 def relative_leverage(fit: Fit, points: Table) -> np.ndarray:
@@ -43,7 +42,7 @@ def relative_leverage(fit: Fit, points: Table) -> np.ndarray:
 
     The prior enters as a ridge at the median σ, so this is finite whatever the design's rank.
     """
-    kept = _kept_for(fit.model, checksum(fit.polynomial.coefficients[:, 0]), fit.noise["sigma"][0])
+    kept = _kept_for(fit.model, fit.digest, fit.noise["sigma"][0])
     if not kept:
         kept.append(_scaled_whitening(fit))
     return _hat_values(kept[0], points)

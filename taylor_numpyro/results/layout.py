@@ -13,7 +13,7 @@ import xarray as xr
 from ..model.regression import TaylorRegression
 from ..model.table import Table
 from ..polynomial.polynomial import Polynomial
-from ..runtime import chunks, map_threads
+from ..runtime import checksum, chunks, map_threads
 from .container import Result, pack, unpack
 
 FORMAT_VERSION = 1
@@ -129,6 +129,11 @@ class Fit:
             _require_labels(posterior, f"term{k}", model.term_labels[block])
             blocks.append(self._draws(f"beta{k}"))
         return Polynomial(np.hstack(blocks), len(model.covariates), model.order)
+
+    @functools.cached_property
+    def digest(self) -> int:
+        """A checksum of the draws, which tells one fit from another."""
+        return checksum(self._draws("alpha"))
 
     @functools.cached_property
     def noise(self) -> dict[str, np.ndarray]:
