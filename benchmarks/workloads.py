@@ -29,9 +29,10 @@ class Workload(NamedTuple):
         rng = np.random.default_rng(seed)
         x = 0.3 + 0.84 * rng.standard_normal((self.n_covariates, self.n_rows))
         x += 0.55 * rng.standard_normal(self.n_rows)
-        slopes, bends = rng.uniform(-1, 1, (2, self.n_covariates))
+        # After a matrix product, idle BLAS threads would spin on the cores into the timed fit.
+        linear, bent = np.einsum("km,mn->kn", rng.uniform(-1, 1, (2, self.n_covariates)), x)
         noise = rng.standard_t(4 if self.family == "student_t" else 1e9, self.n_rows)
-        y = 1 + slopes @ x + 0.3 * (bends @ x) ** 2 * (self.order > 1) + 0.5 * noise
+        y = 1 + linear + 0.3 * bent**2 * (self.order > 1) + 0.5 * noise
         return dict(zip(self.names, x, strict=True)) | {"y": y}
 
     def scaled_design(self, data):

@@ -75,6 +75,11 @@ def chunks(stop: int, size: int, start: int = 0) -> list[slice]:
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
+def padded(block: np.ndarray, size: int) -> np.ndarray:
+    """A matrix with rows of zeros added up to ``size``, so that it compiles nothing new."""
+    return block if len(block) == size else np.pad(block, [(0, size - len(block)), (0, 0)])
+
+
 def require_memory(n_floats: int, what: str, advice: str) -> None:
     """Refuse a job that needs more float64 values at once than the limit allows."""
     if 8 * n_floats > MEMORY_LIMIT:

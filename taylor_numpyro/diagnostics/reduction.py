@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from ..polynomial.arrays import namespace
 from ..runtime import Array, chunks, map_threads
 
-_BLOCK_VALUES = 2**17  # in one QR; with more, page faults double the time
+_BLOCK_VALUES = 2**18  # in one QR
 _GRADED = 1e6  # past this condition number, a plain SVD may lose the small singular values
 _CANCELLED = 1e-13  # a combination of columns this much smaller than they are is rounding error
 
@@ -45,7 +45,7 @@ class Reduction(NamedTuple):
         )
         weight = 1 / (singular**2 + sigma**2)
         mean = (singular * projected + sigma**2 * prior_mean) * weight
-        return mean.T, (sigma * weight**0.5).T
+        return mean.T, (sigma * namespace(weight).sqrt(weight)).T
 
     def log_marginal(self, log_sigma: Array) -> Array:
         """The log posterior density of log σ, up to a constant, for shape () or (S,)."""
@@ -93,7 +93,8 @@ def reduce(upper: np.ndarray, prior_mean: np.ndarray, n_rows: int, min_rss: floa
     unseen = singular <= _CANCELLED * (np.linalg.norm(design, axis=0) @ np.abs(basis))
     rss = upper[-1, -1] ** 2 + np.sum(projected[unseen] ** 2)
     singular[unseen] = projected[unseen] = 0
-    return Reduction(basis, singular, projected, prior_mean @ basis, max(rss, min_rss), n_rows)
+    scalars = np.maximum(rss, min_rss), np.int64(n_rows)
+    return Reduction(basis, singular, projected, prior_mean @ basis, *scalars)
 
 
 def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """``fit``: a model and a table to a labeled posterior."""
 
 import warnings
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 
@@ -9,14 +9,15 @@ from ..model import arguments
 from ..model.families import Normal
 from ..model.regression import TaylorRegression
 from ..model.table import fitted_neighborhood, read_table
-from ..results.container import Result
-from ..results.layout import build_result
 from ..runtime import numerics, random_stream, require_memory
 from ..sampling.normal import sample_normal
 from ..sampling.problem import Settings
 from ..sampling.student_t import sample_student_t
 from .doubts import doubts
 from .units import StandardUnits, table_checksum
+
+if TYPE_CHECKING:
+    from ..results.container import Result
 
 
 def fit(
@@ -31,7 +32,7 @@ def fit(
     missing: Literal["raise", "drop"] = "raise",
     device: Any = "cpu",
     progress: bool | None = None,
-) -> Result:
+) -> "Result":
     """Draw from the posterior, and warn of anything that makes it doubtful.
 
     The prior's numbers are bounds, not estimates. Too tight a bound gives a confident wrong
@@ -70,6 +71,7 @@ def fit(
         sampler=arguments.choice("sampler", sampler, ("nuts", "exact")),
         device=_device(device),
         progress=arguments.choice("progress", progress, (None, True, False)),
+        meanwhile=_import_results,
     )
     normal = isinstance(model.family, Normal)
     if sampler == "exact" and not normal:
@@ -91,10 +93,19 @@ def fit(
         found = (sample_normal if normal else sample_student_t)(units.problem, rng, settings)
         coefficients, noise = units.coefficients(found.coefficients), units.noise(found.noise)
         found_doubts = doubts(model, units.problem, found)
+    from ..results.layout import build_result
+
     result = build_result(table, neighborhood, coefficients, noise, found.stats, found.sampler)
     for doubt in found_doubts:
         warnings.warn(doubt, stacklevel=2)
     return result
+
+
+def _import_results() -> None:
+    """Importing xarray, and ArviZ 0.x, takes long, so a first fit does it while it compiles."""
+    from ..results import layout
+
+    layout.pack({}, {})
 
 
 def _device(device: Any) -> Any:

@@ -21,6 +21,7 @@ from ..runtime import (
     key_bits,
     map_threads,
     numerics,
+    padded,
     random_stream,
     require_memory,
 )
@@ -56,7 +57,7 @@ def with_log_likelihood(idata: Result) -> Result:
     y = fit.table.y()[:, None]
     with numerics():
         f = location(fit, fit.table)
-        values = _by_blocks(_log_likelihood, fit, f, lambda rows, size: _padded(y[rows], size))
+        values = _by_blocks(_log_likelihood, fit, f, lambda rows, size: padded(y[rows], size))
     return _with_group(fit, "log_likelihood", values)
 
 
@@ -126,7 +127,7 @@ def _by_blocks(
 
     def fill(task: slice) -> None:
         for rows in chunks(task.stop, size, task.start):
-            block = compiled(_padded(f[rows], size), noise, extra(rows, size))
+            block = compiled(padded(f[rows], size), noise, extra(rows, size))
             output[rows] = np.asarray(block)[: rows.stop - rows.start]
 
     list(map_threads(fill, chunks(len(f), 4 * size)))
@@ -143,7 +144,3 @@ def _compiled(
         return function.lower(
             family, np.zeros(shape), noise, np.zeros(extra_shape, dtype)
         ).compile()
-
-
-def _padded(block: np.ndarray, size: int) -> np.ndarray:
-    return block if len(block) == size else np.pad(block, [(0, size - len(block)), (0, 0)])

@@ -17,9 +17,8 @@ def standard_columns(model: TaylorRegression, dx: np.ndarray, spare: int = 0) ->
     """
     scale = model.priors.sd * model.priors.per_step / model.sigma_scale
     columns = np.empty((len(scale) + spare, dx.shape[1]))
-    blocks = monomials(dx / model.steps[:, None], model.order)
-    for terms, block in zip(model.terms.blocks, blocks, strict=True):
-        np.multiply(block, scale[terms, None], out=columns[terms])
+    design = monomials(dx / model.steps[:, None], model.order, out=columns[: len(scale)])
+    design *= scale[:, None]
     return columns
 
 

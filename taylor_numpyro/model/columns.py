@@ -6,18 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from . import arguments
 
-_TIMES = (
-    datetime.date,
-    datetime.time,
-    datetime.timedelta,
-    np.datetime64,
-    np.timedelta64,
-    pd.Period,
-)
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def read_columns(data: Any, names: Sequence[str], response: str) -> list[np.ndarray]:
@@ -66,7 +58,7 @@ def _column_names(data: Any) -> list[Any]:
 
 def _require_one_index(given: dict[str, Any]) -> None:
     """Series with different indexes could be meant to pair by position or by label."""
-    series = [(name, values) for name, values in given.items() if isinstance(values, pd.Series)]
+    series = [(name, values) for name, values in given.items() if hasattr(values, "iloc")]
     for name, values in series[1:]:
         if not values.index.equals(series[0][1].index):
             raise ValueError(
@@ -87,15 +79,21 @@ def _numeric(name: str, values: Any) -> np.ndarray:
         raise _time_error(name, column.flat[0] if column.size else column.dtype)
     if column.dtype.kind not in "fiub":
         cells = column.astype(object)
-        cells = np.where(pd.isna(cells) | mask, np.nan, cells)
+        cells = np.where(_blank(cells) | mask, np.nan, cells)
         column = np.array([_cell(name, cell) for cell in cells.flat], float).reshape(cells.shape)
     elif mask.any():
         column = np.where(mask, np.nan, column)
     return column[:, 0] if column.ndim == 2 else column
 
 
+def _blank(cells: np.ndarray) -> np.ndarray:
+    import pandas as pd  # only here, so that a first fit can import it while it compiles
+
+    return pd.isna(cells)
+
+
 def _cell(name: str, cell: Any) -> float:
-    if isinstance(cell, _TIMES):
+    if isinstance(cell, _TIMES) or hasattr(cell, "to_timestamp"):  # or a pandas Period
         raise _time_error(name, cell)
     if isinstance(cell, str) and not cell.strip():
         return np.nan

@@ -133,7 +133,7 @@ class TaylorRegression:
             )
         moves = np.append(0.0, np.broadcast_to(delta_f, self.order))[self.terms.orders]
         with np.errstate(all="ignore"):
-            per_step = self.terms.multiplicity * np.concatenate(monomials(self.steps, self.order))
+            per_step = self.terms.multiplicity * monomials(self.steps, self.order)
             mean, threshold = np.zeros(len(moves)), moves / per_step
         given = self.prior.thresholds or {}
         overrides = {self._position(term): term for term in given}

@@ -1,16 +1,27 @@
 """Design matrices."""
 
+import jax.numpy as jnp
+import numpy as np
+
 from ..runtime import Array
 from .arrays import as_float, namespace
 from .terms import terms_of
 
 
-def monomials(dx: Array, order: int) -> list[Array]:
-    """∏ Δxᵢ^cᵢ at one product an entry: (M, ...) gives (T, ...) for each order's T terms."""
-    blocks = [namespace(dx).ones_like(dx[:1]), dx][: order + 1]
-    for below, covariate in terms_of(len(dx), order).factors[1:]:
-        blocks.append(blocks[-1][below] * dx[covariate])
-    return blocks
+def monomials(dx: Array, order: int, out: np.ndarray | None = None) -> Array:
+    """∏ Δxᵢ^cᵢ at one product an entry: (M, ...) gives (P, ...). NumPy can fill ``out``."""
+    terms = terms_of(len(dx), order)
+    if isinstance(dx, np.ndarray):  # In place, since temporaries would cost most of the time.
+        out = np.empty((len(terms), *dx.shape[1:]), dx.dtype) if out is None else out
+        out[0] = 1
+        for products, i, below in terms.runs:
+            np.multiply(out[below], dx[i], out=out[products])
+        return out
+    values = jnp.ones_like(dx[:1])
+    for block in terms.blocks[1:]:  # One gather an order, which keeps a trace short.
+        first, rest = np.array([(t[0], terms.position[t[1:]]) for t in terms.indices[block]]).T
+        values = jnp.concatenate([values, dx[first] * values[rest]])
+    return values
 
 
 def design_matrix(dx: Array, order: int) -> Array:
@@ -32,6 +43,6 @@ def design_matrix(dx: Array, order: int) -> Array:
     if dx.ndim == 0:
         raise ValueError("`dx` needs a last axis over covariates; write [dx] for a single one.")
     xp = namespace(dx)
-    columns = xp.moveaxis(xp.concatenate(monomials(xp.moveaxis(dx, -1, 0), order)), 0, -1)
+    columns = xp.moveaxis(monomials(xp.moveaxis(dx, -1, 0), order), 0, -1)
     multiplicity = terms_of(dx.shape[-1], order).multiplicity.astype(dx.dtype)
     return columns * xp.broadcast_to(multiplicity, columns.shape)

@@ -62,15 +62,18 @@ class Terms:
         return np.array([float(math.factorial(len(term))) for term in self.indices])
 
     @functools.cached_property
-    def factors(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each order from 1: its terms as (place within the order below, covariate)."""
-        return [
-            (
-                np.array([self.position[term[:-1]] - below.start for term in self.indices[block]]),
-                np.array([term[-1] for term in self.indices[block]]),
-            )
-            for below, block in itertools.pairwise(self.blocks)
-        ]
+    def runs(self) -> list[tuple[slice, int, slice]]:
+        """The terms past the constant, in runs: (terms, covariate, the terms that it multiplies).
+
+        Those of one order that start with Δxᵢ are Δxᵢ times the tail of the order below.
+        """
+        runs = []
+        for k, below in enumerate(self.blocks[:-1]):
+            for i in range(self.n_covariates):
+                source, start = self.position[(i,) * k], self.position[(i,) * (k + 1)]
+                products = slice(start, start + below.stop - source)
+                runs.append((products, i, slice(source, below.stop)))
+        return runs
 
     @functools.cached_property
     def raised(self) -> np.ndarray:

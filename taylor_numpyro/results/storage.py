@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import h5py
 import xarray as xr
 
 from .container import Result, as_tree, pack, unpack
@@ -36,6 +35,8 @@ def load(path: str | os.PathLike[str]) -> Result:
     >>> tn.load(folder / "sales.nc").attrs["sampler"]
     'nuts'
     """
+    import h5py  # only here, since importing it would slow every first fit
+
     source = Path(path).expanduser().resolve(strict=True)
     if not h5py.is_hdf5(source):
         raise ValueError(f"{str(path)!r} is not a taylor_numpyro result: it is not netCDF-4.")

@@ -63,6 +63,7 @@ class Chart(NamedTuple):
         return np.concatenate([[np.log(sigma), t], np.zeros(len(self.center))])
 
 
+@jax.jit  # so that the mode search and NUTS share one trace
 def chart_density(point: Array, chart: Chart, rows: Rows) -> Array:
     """The NumPyro model's log density at a point of a chart."""
     offsets, sigma, inverse_nu, log_jacobian = chart.parameters(point)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..polynomial.arrays import namespace
-from ..runtime import Array, chunks
+from ..runtime import Array, chunks, padded
 from .chart import Rows, chart_density
 from .modes import Mode
 
@@ -48,9 +48,8 @@ def choose_modes(positions: np.ndarray, folded: Folded, rng: np.random.Generator
     if (n_modes := len(folded.modes.origin)) == 1:
         return np.zeros(positions.shape[:-1], int)
     flat = positions.reshape(-1, positions.shape[-1])
-    padded = np.pad(flat, [(0, -len(flat) % _CHOICE_BLOCK), (0, 0)])
-    blocks = chunks(len(padded), _CHOICE_BLOCK)
-    terms = np.concatenate([np.asarray(_terms_of_block(padded[at], folded)) for at in blocks])
+    blocks = (padded(flat[at], _CHOICE_BLOCK) for at in chunks(len(flat), _CHOICE_BLOCK))
+    terms = np.concatenate([np.asarray(_terms_of_block(block, folded)) for block in blocks])
     noisy = terms[: len(flat)] + rng.gumbel(size=(len(flat), n_modes))
     return noisy.argmax(axis=1).reshape(positions.shape[:-1])
 

@@ -5,7 +5,7 @@ So the search climbs from fits to half the rows, to all of them, and to each tig
 them, and from the prior.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -16,11 +16,9 @@ from ..runtime import Array
 from .chart import Chart, Rows, chart_gradients
 from .marginal import tabulate
 from .problem import ROUNDING_LEVEL
-from .trimmed import n_kept, trimmed_fits
+from .starts import Guess, Starts
 
 MAX_MODES = 4
-_TRIMMED_STARTS = 4
-_MINORITY = 0.2
 _ITERATIONS = 60
 _NEGLIGIBLE = 12.0  # in log mass, with room for the Laplace approximation's error
 _NUDGE = 1e-5  # in chart units, for the Hessian: differences compile faster than a derivative
@@ -38,12 +36,6 @@ class Mode(NamedTuple):
     log_mass: Array
 
 
-class Guess(NamedTuple):
-    coefficients: np.ndarray
-    sigma: float
-    inverse_nu: float
-
-
 class ModeSearch:
     """Newton's method on the NumPyro model, in a chart that is redrawn at every step."""
 
@@ -52,6 +44,7 @@ class ModeSearch:
     ) -> None:
         """``columns``, of shape (P, N), is the design in the basis of ``plain``."""
         self.columns, self.y, self.plain, self.min_rss = columns, y, plain, min_rss
+        self.starts = Starts(columns, y, plain, min_rss)
         self.padding = padded_length(len(y)) - len(y)
         padded = np.pad(columns, [(0, 0), (0, self.padding)])
         self.rows = jax.device_put(Rows(padded, np.float64(len(y)), np.float64(min_rss)), device)
@@ -60,15 +53,15 @@ class ModeSearch:
     def run(self, rng: np.random.Generator, advance: Callable[[], object]) -> list[Mode]:
         """The modes that may have mass, the heaviest first."""
         plain = self.plain
-        for guess in self._majority_guesses(rng):
+        for guess in self.starts.majority(rng):
             self._climb(guess, advance)
         for sigma in np.exp(tabulate(plain).modes):
             self._climb(Guess(plain.conditional(sigma)[0], sigma, 0.1), advance)
-        for guess in self._minority_guesses(rng):
+        for guess in self.starts.minority(rng):
             self._climb(guess, advance)
         strain = min(np.sum((g.coefficients - plain.prior_mean) ** 2) for g, _ in self.found)
         if strain > 2 * len(self.columns) + 10:  # The prior may be right, and most rows outliers.
-            self._climb(self._guess(plain.prior_mean, 0.5), advance)
+            self._climb(self.starts.guess(plain.prior_mean, 0.5), advance)
         found = [pair for pair in self.found if not self._artifact(pair[0])] or self.found
         modes = sorted((mode for _, mode in found), key=lambda mode: -mode.log_mass)
         return [m for m in modes[:MAX_MODES] if m.log_mass >= modes[0].log_mass - _NEGLIGIBLE]
@@ -84,49 +77,6 @@ class ModeSearch:
         upper = triangle(block, len(self.y), len(self.columns) + 1)
         return reduce(upper, self.plain.prior_mean - guess.coefficients, len(self.y), self.min_rss)
 
-    def _guess(self, coefficients: np.ndarray, share: float) -> Guess:
-        """Heavy tails, at the scale of the best share of the rows that are not interpolated."""
-        last = n_kept(len(self.y), self.plain.rank, share) - 1
-        scale = np.partition(np.abs(self.y - coefficients @ self.columns), last)[last]
-        return Guess(coefficients, np.hypot(scale, np.sqrt(self.min_rss / len(self.y))), 0.4)
-
-    def _trimmed(self, rows: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-        """Fits to the best share of some rows, the best first. Unseen directions keep the prior."""
-        seen = self.plain.singular > 0
-        singular = self.plain.singular[seen]
-        rows = rng.choice(rows, min(len(rows), max(256, 8 * len(singular))), replace=False)
-        design = self.columns[np.ix_(seen, rows)].T * (np.sqrt(len(self.y)) / singular)
-        fits = trimmed_fits(design, self.y[rows], share, rng)
-        coefficients = np.tile(self.plain.prior_mean, (len(fits), 1))
-        coefficients[:, seen] = fits * (np.sqrt(len(self.y)) / singular)
-        return coefficients
-
-    def _majority_guesses(self, rng: np.random.Generator) -> list[Guess]:
-        guesses: list[Guess] = []
-        if len(self.y) > self.plain.rank:
-            for fit in self._trimmed(np.arange(len(self.y)), 0.5, rng):
-                if all(self._apart(fit, other) > 1.5 for other in guesses):
-                    guesses.append(self._guess(fit, 0.5))
-        return guesses[:_TRIMMED_STARTS]
-
-    def _minority_guesses(self, rng: np.random.Generator) -> Iterator[Guess]:
-        """Peel off tight groups of rows. Two groups of equal size make two modes of equal mass."""
-        rest, n_rows = np.arange(len(self.y)), len(self.y)
-        for _ in range(MAX_MODES):
-            if len(rest) <= max(_MINORITY * n_rows, self.plain.rank + 1):
-                return
-            fit = self._trimmed(rest, _MINORITY * n_rows / len(rest), rng)[0]
-            guess = self._guess(fit, _MINORITY)._replace(inverse_nu=1.5)
-            far = np.abs(self.y - fit @ self.columns) > 15 * guess.sigma
-            if far.mean() > _MINORITY:  # Otherwise this is just the core of the majority.
-                yield guess
-            rest = rest[far[rest]]
-
-    def _apart(self, coefficients: np.ndarray, guess: Guess) -> float:
-        """The root mean square difference of two fits over the rows, in units of σ."""
-        difference = self.plain.singular * (coefficients - guess.coefficients)
-        return np.linalg.norm(difference) / (np.sqrt(len(self.y)) * guess.sigma)
-
     def _artifact(self, guess: Guess) -> bool:
         """Whether this is the spike at σ = 0 that a minority of tied or rounded rows makes."""
         level = ROUNDING_LEVEL * np.sqrt(self.min_rss / len(self.y))
@@ -137,7 +87,8 @@ class ModeSearch:
 
     def _known(self, guess: Guess) -> bool:
         return any(
-            self._apart(guess.coefficients, other) < 0.5 and 0.6 < guess.sigma / other.sigma < 1.7
+            self.starts.apart(guess.coefficients, other) < 0.5
+            and 0.6 < guess.sigma / other.sigma < 1.7
             for other, _ in self.found
         )
 

@@ -25,10 +25,10 @@ def sample_normal(problem: Problem, rng: np.random.Generator, settings: Settings
     reduction = problem.reduction(settings.progress)
     marginal = tabulate(reduction)
     size = len(reduction.singular) + 1
-    target, spline = whitened_target(reduction, marginal)
 
     run = None
     if settings.sampler == "nuts" and len(marginal.modes) == 1:  # NUTS would not cross modes.
+        target, spline = whitened_target(reduction, marginal)
         run = _nuts(target, size, rng, settings)
     if run is None:
         position = rng.standard_normal((settings.chains, settings.draws, size))

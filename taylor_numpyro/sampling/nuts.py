@@ -21,6 +21,7 @@ STEP_SIZES = (1.02, 0.48, 0.235, 0.117, 0.058, 0.029, 0.0145)
 _MAX_DIMENSIONS = (16, 256)  # past which the first rungs accept too little
 
 _MAX_TREE_DEPTH = 10
+_COMPILER_OPTIONS = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}  # and it runs as fast
 _BLOCK_DRAWS = 1024
 _BLOCK_WORK = 4e8  # multiplications between returns to Python, for Ctrl-C and the progress bar
 
@@ -62,7 +63,10 @@ class Chains:
         self.progress = settings.progress
         self.data = jax.device_put(target.data, settings.device)
         self.budget = max(int(_BLOCK_WORK / (target.cost + 2000)), 1)
-        self.advance = compiling(target, size, settings.device).result()
+        compiled = compiling(target, size, settings.device)
+        if not compiled.done():
+            settings.meanwhile()
+        self.advance = compiled.result()
 
     def run(self, n_draws: int, step_size: float, label: str, thin: int = 1) -> Run:
         """Make ``n_draws`` more draws in every chain, ``thin`` iterations apart."""
@@ -109,8 +113,8 @@ def compiling(target: Target, size: int, device: Any) -> Future:
 def _compiling(potential: Any, structure: Any, shapes: tuple, size: int, device: Any) -> Future:
     """Trace here, since no worker thread may ever trace the NumPyro model."""
     data = structure.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in shapes])
+    advance = jax.jit(_advance, static_argnums=0, compiler_options=_COMPILER_OPTIONS)
     with jax.default_device(device):
-        advance = jax.jit(_advance, static_argnums=0)
         lowered = advance.lower(
             potential, data, np.zeros(size), np.zeros(2, np.uint32), np.zeros(4)
         )
@@ -131,8 +135,10 @@ def _advance(potential: Any, data: Any, position: Array, bits: Array, limits: Ar
         max_tree_depth=(1, _MAX_TREE_DEPTH),
     )
     state = kernel.init(as_key(bits), 1, ParamInfo(position, jnp.array(1e300), 0 * position))
-    adapted = state.adapt_state._replace(step_size=step_size)
+    adapted = state.adapt_state._replace(step_size=step_size, rng_key=None)
+    # Dropping what `init` drew keeps its random numbers out of the compiled code.
     state = state._replace(adapt_state=adapted._replace(step_size=0.0), rng_key=as_key(bits))
+    state = state._replace(energy=state.potential_energy)
 
     def unfinished(carry: Any) -> Array:
         state, leapfrogs, _ = carry

@@ -24,6 +24,7 @@ class Settings:
     sampler: str
     device: Any
     progress: bool | None
+    meanwhile: Callable[[], object] = lambda: None  # work to do while NUTS compiles
 
 
 @dataclasses.dataclass(frozen=True)

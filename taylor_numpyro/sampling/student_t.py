@@ -8,9 +8,10 @@ from ..diagnostics.reduction import Reduction
 from ..model.families import nu_from_inverse
 from ..runtime import chunks, progress_bar, require_memory
 from .folding import Folded, choose_modes, potential, stretch
-from .modes import Guess, Mode, ModeSearch
+from .modes import Mode, ModeSearch
 from .nuts import STEP_SIZES, Chains, Run, Target, compiling, first_rung
 from .problem import Draws, Problem, Settings
+from .starts import Guess
 
 WARMUP = 100
 _THINNING = (1, 4, 16)
@@ -41,7 +42,8 @@ def sample_student_t(problem: Problem, rng: np.random.Generator, settings: Setti
         return Target(potential, folded, 4 * len(modes) * n_rows * (n_terms + 8))
 
     compiling(target([search.blank_mode()]), size, settings.device)  # Most have one mode.
-    with progress_bar(settings.progress, "Finding modes", None, "step") as bar:
+    bar = progress_bar(settings.progress, "Finding modes", None, "step")
+    with bar, jax.default_device(settings.device):  # as for NUTS, whose trace it then reuses
         modes = search.run(rng, bar.update)
     chains = Chains(target(modes), size, rng, settings)
 

@@ -193,3 +193,11 @@ def test_a_large_normal_fit_never_holds_its_design():
 def test_bad_options_are_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         tn.fit(line_model(family="student_t"), line_data(), **options)
+
+
+def test_a_first_fit_starts_compiling_before_it_imports_xarray():
+    code = (
+        "import sys, taylor_numpyro as tn; tn.fit, tn.TaylorRegression;"
+        "assert not {'pandas', 'xarray', 'arviz', 'matplotlib', 'h5py'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
