@@ -27,7 +27,7 @@ def run(python, contender, workload, n_fits, limit, **environment):
     try:
         output = worker.communicate(timeout=limit)[0]
         if worker.returncode:
-            raise RuntimeError(f"{contender} failed on {workload}")
+            print(f"| {workload} | {contender} | exit status {worker.returncode} | | | |")
     except subprocess.TimeoutExpired:
         for process in [*psutil.Process(worker.pid).children(recursive=True), worker]:
             with contextlib.suppress(psutil.NoSuchProcess):

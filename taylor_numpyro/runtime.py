@@ -110,13 +110,3 @@ def checksum(*arrays: Array) -> int:
 def random_stream(seed: int, *digests: int) -> np.random.Generator:
     """A generator for this seed and these data: other data get an independent stream."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=digests))
-
-
-def key_bits(rng: np.random.Generator, count: int) -> np.ndarray:
-    """The bits of ``count`` JAX keys, made without compiling anything. See ``as_key``."""
-    return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
-
-
-def as_key(bits: Array) -> jax.Array:
-    """One row of ``key_bits`` as a key. Philox makes NUTS a fifth faster than Threefry."""
-    return jax.random.wrap_key_data(bits, impl="philox4x32")

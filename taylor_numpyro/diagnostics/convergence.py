@@ -15,7 +15,9 @@ from ..runtime import CORES, chunks, map_threads
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
-_CHUNK_VALUES = (24_000, 65_536)  # enough to be worth a thread, and few enough for the cache
+MAX_TREE_DEPTH = 10
+_FEW_LAGS = 76  # are tried first, and nearly always enough
+_CHUNK_VALUES = (48_000, 65_536)  # enough to be worth a thread, and few enough for the cache
 
 
 class Convergence(NamedTuple):
@@ -65,7 +67,7 @@ def _diagnose(draws: np.ndarray) -> np.ndarray:
     within, total = spread * half / (half - 1), spread + between
     with np.errstate(divide="ignore", invalid="ignore"):
         r_hat = np.sqrt(total[:2] / within[:2]).max(axis=0)
-        ess = _ess(series[1:], within[1:], total[1:])
+        ess = _ess(series[1:], within[1:], total[1:], _FEW_LAGS)
     return np.stack([r_hat, ess[0], ess[1:].min(axis=0)], dtype=float)
 
 
@@ -89,8 +91,8 @@ def _rank_normalize(values: np.ndarray, out: np.ndarray) -> np.ndarray:
     order = (keys & place_bits) + size * np.arange(n_rows)[:, None]
 
     scores = np.tile(_score_table(size)[::2], n_rows)
-    row, second = np.divmod(np.flatnonzero((keys[:, 1:] ^ keys[:, :-1]) <= place_bits), size - 1)
-    if len(tied := row * size + second + 1):  # each equal to the one before it
+    tied = np.flatnonzero((keys.ravel()[1:] ^ keys.ravel()[:-1]) <= place_bits) + 1
+    if len(tied := tied[tied % size > 0]):  # each equal to the one before it in its row
         opens = np.append(True, tied[1:] != tied[:-1] + 1)
         first, last = tied[opens] - 1, tied[np.append(opens[1:], True)]
         scores[first] = shared = _score_table(size)[first % size + last % size]
@@ -99,20 +101,23 @@ def _rank_normalize(values: np.ndarray, out: np.ndarray) -> np.ndarray:
     return order
 
 
-def _ess(centered: np.ndarray, within: np.ndarray, total: np.ndarray) -> np.ndarray:
+def _ess(centered: np.ndarray, within: np.ndarray, total: np.ndarray, reach: int) -> np.ndarray:
     """Geyer's initial monotone sequence estimate, for series of shape (..., chain, draw)."""
     n_chains, n_draws = centered.shape[-2:]
     size = n_chains * n_draws
-    length = fft.next_fast_len(2 * n_draws, real=True)
+    all_lags = 2 * max((n_draws - 1) // 2, 1)
+    n_lags = min(reach, all_lags)
+    length = fft.next_fast_len(n_draws + n_lags, real=True)
     spectrum = fft.rfft(centered, length).view(np.float32)
     power = np.einsum("...cf,...cf->...f", spectrum, spectrum)
-    n_lags = 2 * max((n_draws - 1) // 2, 1)
     autocovariance = fft.irfft(power[..., ::2] + power[..., 1::2], length)[..., :n_lags] / size
     rho = 1 - (within[..., None] - autocovariance) / total[..., None]
     rho[..., 0] = 1
 
     pairs = rho[..., ::2] + rho[..., 1::2]
     counted = np.logical_and.accumulate(pairs > 0, axis=-1)
+    if n_lags < all_lags and counted[..., -1].any():
+        return _ess(centered, within, total, all_lags)
     counted[..., -1] = False
     stop = counted.sum(axis=-1, keepdims=True)
     last, last_pair = (np.take_along_axis(x, stop, -1)[..., 0] for x in (rho[..., ::2], pairs))

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import xarray as xr
 
+from ..keys import as_key, key_bits
 from ..model import arguments
 from ..model.families import Family
 from ..model.table import Table
@@ -16,9 +17,7 @@ from ..results.container import Result, pack
 from ..results.layout import SAMPLE_DIMS, Fit, read_result
 from ..runtime import (
     Array,
-    as_key,
     chunks,
-    key_bits,
     map_threads,
     numerics,
     padded,

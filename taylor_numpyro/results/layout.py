@@ -50,22 +50,29 @@ def build_result(
     }
     names = ("covariate", tuple(model.covariates)), ("edge", ("low", "high"))
     rows: tuple[str, Any] = ("obs", table.positions)
-    row_coordinates = _coordinates if table.kept is None else _coordinates.__wrapped__
     groups = {
-        "posterior": xr.Dataset(posterior, _coordinates(*samples, *terms)),
-        "observed_data": xr.Dataset({"y": ("obs", table.y().copy())}, row_coordinates(rows)),
-        "constant_data": xr.Dataset(constants, row_coordinates(rows, *names)),
+        "posterior": _labeled(posterior, *samples, *terms),
+        "observed_data": _labeled({"y": (("obs",), table.y().copy())}, rows),
+        "constant_data": _labeled(constants, rows, *names),
     }
     if stats:
         variables = {name: (SAMPLE_DIMS, values) for name, values in stats.items()}
-        groups["sample_stats"] = xr.Dataset(variables, _coordinates(*samples))
+        groups["sample_stats"] = _labeled(variables, *samples)
     return pack(groups, {VERSION_KEY: FORMAT_VERSION, "model": model.to_json(), "sampler": sampler})
 
 
-@functools.lru_cache(maxsize=16)
-def _coordinates(*labels: tuple[str, Any]) -> xr.Coordinates:
-    """Labels for each dimension. Making them anew would take a twentieth of a small fit."""
-    return xr.Coordinates({dim: as_index(values) for dim, values in labels})
+def _labeled(variables: Mapping[str, Any], *labels: tuple[str, Any]) -> xr.Dataset:
+    """Variables given as (dims, values). Filling a kept blank saves a tenth of a small fit."""
+    layout = tuple((name, dims, np.shape(values)) for name, (dims, values) in variables.items())
+    hashable = not any(isinstance(values, np.ndarray) for _, values in labels)
+    blank = (_blank if hashable else _blank.__wrapped__)(layout, labels)
+    return blank.copy(data={name: values for name, (_, values) in variables.items()})
+
+
+@functools.lru_cache(maxsize=32)
+def _blank(layout: tuple, labels: tuple) -> xr.Dataset:
+    variables = {name: (dims, np.broadcast_to(0, shape)) for name, dims, shape in layout}
+    return xr.Dataset(variables, {dim: as_index(values) for dim, values in labels})
 
 
 def as_index(values: Any) -> pd.Index:

@@ -14,6 +14,9 @@ from .marginal import Marginal, tabulate
 from .nuts import STEP_SIZES, Chains, Run, Target, first_rung
 from .problem import Draws, Problem, Settings
 
+# The depth of a U-turn is known on this target, so trees are capped there. A shorter step then
+# costs no more leapfrogs, and gives a tenth more effective draws.
+_SHORTENED = 0.88
 _SPACING = 0.25
 _REACH = 5.5  # Past this normal score the spline goes on as a straight line.
 _KNOTS = np.arange(-_REACH - _SPACING, _REACH + 2.5 * _SPACING, _SPACING)
@@ -58,7 +61,7 @@ def _coefficients(reduction: Reduction, sigma: np.ndarray, scores: np.ndarray) -
 def _nuts(target: Target, size: int, rng: np.random.Generator, settings: Settings) -> Run | None:
     """A run without trouble, if there is one. Chains start in the posterior, so need no warm-up."""
     chains = Chains(target, size, rng, settings)
-    step_size = STEP_SIZES[first_rung(size)]
+    step_size = _SHORTENED * STEP_SIZES[first_rung(size)]
     if settings.warmup:
         chains.run(settings.warmup, step_size, "Warming up")
     run = chains.run(settings.draws, step_size, "Sampling")
@@ -74,7 +77,8 @@ def whitened_target(reduction: Reduction, marginal: Marginal) -> tuple[Target, n
     spline = marginal.quantile(_KNOTS)[np.arange(len(_KNOTS) - 3)[:, None] + range(4)] @ _B_SPLINE.T
     scalars = [reduction.rss, reduction.n_rows]
     packed = np.concatenate([spline.ravel(), scalars, reduction.singular, reduction.surprise])
-    return Target(_potential, packed, 100 * len(reduction.singular)), spline
+    n_terms = len(reduction.singular)
+    return Target(_potential, packed, 100 * n_terms, first_rung(n_terms + 1) + 2), spline
 
 
 def log_sigma_at(score: Array, spline: Array) -> tuple[Array, Array]:

@@ -11,7 +11,9 @@ import numpy as np
 from numpyro.infer import NUTS
 from numpyro.infer.util import ParamInfo
 
-from ..runtime import Array, as_key, in_background, key_bits, map_threads, progress_bar
+from ..diagnostics.convergence import MAX_TREE_DEPTH
+from ..keys import as_key, key_bits
+from ..runtime import Array, in_background, map_threads, progress_bar
 from .problem import Settings
 
 # On a standard normal, these steps complete a U-turn in just 3, 7, 15, ... leapfrogs. Steps in
@@ -20,7 +22,6 @@ from .problem import Settings
 STEP_SIZES = (1.02, 0.48, 0.235, 0.117, 0.058, 0.029, 0.0145)
 _MAX_DIMENSIONS = (16, 256)  # past which the first rungs accept too little
 
-_MAX_TREE_DEPTH = 10
 _COMPILER_OPTIONS = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}  # and it runs as fast
 _BLOCK_DRAWS = 1024
 _BLOCK_WORK = 4e8  # multiplications between returns to Python, for Ctrl-C and the progress bar
@@ -32,6 +33,7 @@ class Target(NamedTuple):
     potential: Callable[[Array, Any], Array]  # (position, data) to -log density; hashable
     data: Any
     cost: float  # rough multiplications for one gradient
+    max_depth: int = MAX_TREE_DEPTH
 
 
 class Run(NamedTuple):
@@ -106,22 +108,20 @@ def compiling(target: Target, size: int, device: Any) -> Future:
     """The sampler for a target of these shapes. Call it early, and it compiles meanwhile."""
     leaves, structure = jax.tree.flatten(target.data)
     shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-    return _compiling(target.potential, structure, shapes, size, device)
+    return _compiling(target._replace(data=None, cost=0), structure, shapes, size, device)
 
 
 @functools.lru_cache(maxsize=128)
-def _compiling(potential: Any, structure: Any, shapes: tuple, size: int, device: Any) -> Future:
+def _compiling(target: Target, structure: Any, shapes: tuple, size: int, device: Any) -> Future:
     """Trace here, since no worker thread may ever trace the NumPyro model."""
     data = structure.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in shapes])
     advance = jax.jit(_advance, static_argnums=0, compiler_options=_COMPILER_OPTIONS)
     with jax.default_device(device):
-        lowered = advance.lower(
-            potential, data, np.zeros(size), np.zeros(2, np.uint32), np.zeros(4)
-        )
+        lowered = advance.lower(target, data, np.zeros(size), np.zeros(2, np.uint32), np.zeros(4))
     return in_background(lowered.compile)
 
 
-def _advance(potential: Any, data: Any, position: Array, bits: Array, limits: Array) -> Any:
+def _advance(target: Target, data: Any, position: Array, bits: Array, limits: Array) -> Any:
     """One block of one chain: how many draws it made, their records, and the next key.
 
     Iteration 0 is one leapfrog of length zero away from a huge potential, so it only fetches the
@@ -129,10 +129,10 @@ def _advance(potential: Any, data: Any, position: Array, bits: Array, limits: Ar
     """
     step_size, (n_draws, thin, budget) = limits[0], limits[1:].astype(int)
     kernel = NUTS(
-        potential_fn=lambda position: potential(position, data),
+        potential_fn=lambda position: target.potential(position, data),
         adapt_step_size=False,
         adapt_mass_matrix=False,
-        max_tree_depth=(1, _MAX_TREE_DEPTH),
+        max_tree_depth=(1, target.max_depth),
     )
     state = kernel.init(as_key(bits), 1, ParamInfo(position, jnp.array(1e300), 0 * position))
     adapted = state.adapt_state._replace(step_size=step_size, rng_key=None)
