@@ -4,6 +4,7 @@ import jax
 import matplotlib
 import pytest
 from hypothesis import settings
+from matplotlib import pyplot
 
 import taylor_numpyro as tn
 from taylor_numpyro.__main__ import ice_cream_model
@@ -18,6 +19,12 @@ settings.load_profile("quick")
 def ice_cream():
     """A default fit of the ice cream example."""
     return tn.fit(ice_cream_model(), tn.datasets.ice_cream(), seed=1)
+
+
+@pytest.fixture(autouse=True)
+def _closed_figures():
+    yield
+    pyplot.close("all")
 
 
 @pytest.fixture(autouse=True)

@@ -22,10 +22,17 @@ def seconds(call):
     return time.perf_counter() - start
 
 
+def rendered(axes):
+    from matplotlib import pyplot
+
+    np.ravel(axes)[0].figure.canvas.draw()
+    pyplot.close("all")
+
+
 def public_calls(workload):
     import taylor_numpyro as tn
 
-    model, data, results = workload.model(), workload.data(0), []
+    model, data, results, priors = workload.model(), workload.data(0), [], []
     points = {name: data[name][:200] for name in workload.names}
     path = Path(tempfile.mkdtemp()) / "fit.nc"
     calls = {
@@ -36,6 +43,13 @@ def public_calls(workload):
         "slopes, 200 points": lambda: tn.slopes(results[0], points),
         "with_predictive": lambda: tn.with_predictive(results[0]),
         "with_log_likelihood": lambda: tn.with_log_likelihood(results[0]),
+        "sample_prior": lambda: priors.append(tn.sample_prior(model, data)),
+        "check": lambda: tn.check(results[0]),
+        "relevance": lambda: tn.relevance(results[0], 1),
+        "plot_prior": lambda: rendered(tn.plot_prior(priors[0])),
+        "plot_retrodictive": lambda: rendered(tn.plot_retrodictive(results[0])),
+        "plot_terms": lambda: rendered(tn.plot_terms(results[0])),
+        "plot_prediction": lambda: rendered(tn.plot_prediction(results[0], "x0")),
         "save": lambda: tn.save(results[0], path),
         "load": lambda: tn.load(path),
     }
@@ -82,6 +96,17 @@ def huge_prediction():
         tn.predict(idata, points, quantiles=[0.05, 0.5, 0.95], progress=False)
 
 
+def large_check(workload, call):
+    import taylor_numpyro as tn
+
+    idata = tn.fit(workload.model(), workload.data(0), progress=False)
+    size = f"{workload.n_rows:,} rows, {len(workload.terms)} terms, {workload.family}"
+    with measured(f"`{call}`, {size}"):
+        found = getattr(tn, call)(idata)
+        if call != "check":
+            rendered(found)
+
+
 def in_new_process(function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
@@ -103,3 +128,6 @@ if __name__ == "__main__":
     in_new_process(huge_fit, 3, 3)
     in_new_process(huge_fit, 19, 1)
     in_new_process(huge_prediction)
+    for family, n_covariates in [("normal", 3), ("normal", 8), ("student_t", 3)]:
+        for call in ("check", "plot_retrodictive"):
+            in_new_process(large_check, Workload(family, 200_000, n_covariates, 2), call)

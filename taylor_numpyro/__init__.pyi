@@ -1,6 +1,13 @@
 # The public names. Each is imported when it is first used.
 
 from . import datasets
+from .checks.binned import binned_table
+from .checks.check import check
+from .checks.containment import containment_table
+from .checks.histogram import histogram_table
+from .checks.prediction import prediction_table
+from .checks.relevance import relevance, relevance_table
+from .checks.terms import term_table
 from .errors import (
     ConvergenceWarning,
     ExtrapolationWarning,
@@ -13,11 +20,15 @@ from .errors import (
 from .fitting.fit import fit
 from .fitting.pointwise import with_log_likelihood, with_predictive
 from .fitting.predict import predict
+from .fitting.prior import sample_prior
 from .fitting.slopes import slopes
 from .model.covariate import Covariate
 from .model.families import Normal, StudentT
 from .model.prior import ContainmentPrior
 from .model.regression import TaylorRegression
+from .plots.panels import plot_binned, plot_histogram, plot_prediction
+from .plots.sheets import plot_prior, plot_retrodictive
+from .plots.terms import plot_terms
 from .polynomial.design import design_matrix
 from .polynomial.expansion import expand
 from .polynomial.polynomial import Polynomial
@@ -40,17 +51,32 @@ __all__ = [
     "TaylorRegression",
     "TaylorWarning",
     "UnidentifiedWarning",
+    "binned_table",
+    "check",
+    "containment_table",
     "datasets",
     "design_matrix",
     "expand",
     "fit",
     "from_tensor",
+    "histogram_table",
     "load",
+    "plot_binned",
+    "plot_histogram",
+    "plot_prediction",
+    "plot_prior",
+    "plot_retrodictive",
+    "plot_terms",
     "posterior_polynomial",
     "predict",
+    "prediction_table",
+    "relevance",
+    "relevance_table",
+    "sample_prior",
     "save",
     "slopes",
     "summary",
+    "term_table",
     "to_tensor",
     "with_log_likelihood",
     "with_predictive",

@@ -1,6 +1,9 @@
-"""``python -m taylor_numpyro``: fit the ice cream example and print the result."""
+"""``python -m taylor_numpyro``: fit the ice cream example, check it, and save the sheet."""
 
+import argparse
+import itertools
 import sys
+from pathlib import Path
 
 import taylor_numpyro as tn
 
@@ -20,6 +23,9 @@ def ice_cream_model() -> tn.TaylorRegression:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser("python -m taylor_numpyro", description="Fit an example.")
+    parser.add_argument("sheet", nargs="?", type=Path, help="the picture to save, or overwrite")
+    sheet = parser.parse_args().sheet
     model, data = ice_cream_model(), tn.datasets.ice_cream()
     print(model, end="\n\n")
     idata = tn.fit(model, data, seed=1)
@@ -30,7 +36,13 @@ def main() -> None:
 
     day = {"temperature": 82, "price": 290, "bookings": 1400}
     low, middle, high = tn.predict(idata, day, quantiles=[0.05, 0.5, 0.95])["y"].values[:, 0]
-    print(f"Sales at {day}: {middle:.0f} (90%: {low:.0f} to {high:.0f})")
+    print(f"Sales at {day}: {middle:.0f} (90%: {low:.0f} to {high:.0f})\n")
+
+    print(tn.check(idata), end="\n\n")
+    numbered = (Path(f"retrodictive{f'-{n}' * (n > 1)}.png") for n in itertools.count(1))
+    sheet = sheet or next(path for path in numbered if not path.exists())
+    tn.plot_retrodictive(idata)[0, 0].figure.savefig(sheet)
+    print(f"Saved the retrodictive checks as {sheet}")
 
 
 if __name__ == "__main__":

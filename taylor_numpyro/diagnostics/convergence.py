@@ -16,6 +16,7 @@ from ..runtime import CORES, chunks, map_threads
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 MAX_TREE_DEPTH = 10
+MIN_E_FMI = 0.3
 _FEW_LAGS = 76  # are tried first, and nearly always enough
 _CHUNK_VALUES = (48_000, 65_536)  # enough to be worth a thread, and few enough for the cache
 
@@ -45,6 +46,13 @@ def convergence(draws: np.ndarray) -> Convergence:
     parts = chunks(n_quantities, values // (n_chains * n_draws))
     results = map_threads(lambda part: _diagnose(np.moveaxis(draws[..., part], -1, 0)), parts)
     return Convergence(*np.concatenate(list(results), axis=1))
+
+
+def e_fmi(energy: np.ndarray) -> np.ndarray:
+    """Each chain's energy fraction of missing information: how freely it changes energy."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        change = np.sum(np.diff(energy) ** 2, axis=1)
+        return change / np.sum((energy - energy.mean(axis=1, keepdims=True)) ** 2, axis=1)
 
 
 def _diagnose(draws: np.ndarray) -> np.ndarray:

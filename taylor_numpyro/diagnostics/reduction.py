@@ -62,6 +62,11 @@ def _column(vector: Array, values: Array) -> Array:
     return vector[:, None] if np.ndim(values) else vector
 
 
+def outlier_roots(residuals: np.ndarray, sigma: float, inverse_nu: float) -> np.ndarray:
+    """Factors for the rows that make a normal model act like a Student-t one near a fit."""
+    return np.sqrt((1 + inverse_nu) / (1 + inverse_nu * (residuals / sigma) ** 2))
+
+
 def triangle(
     block: Callable[[slice], np.ndarray],
     n_rows: int,

@@ -2,13 +2,21 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from .. import errors
 from ..diagnostics import conflict
-from ..diagnostics.convergence import MAX_R_HAT, MIN_ESS
+from ..diagnostics.convergence import (
+    MAX_R_HAT,
+    MAX_TREE_DEPTH,
+    MIN_E_FMI,
+    MIN_ESS,
+    Convergence,
+    e_fmi,
+)
+from ..diagnostics.reduction import Reduction
 from ..model.arguments import listing
 from ..model.printing import show, span
 from ..model.prior import HALF_NORMAL_BOUND
@@ -33,12 +41,23 @@ def _not_converged(model: TaylorRegression, draws: Draws) -> Iterator[errors.Tay
     if draws.sampler == "exact":
         return
     names = [*model.coefficient_names, *draws.noise]
-    found = draws.convergence
+    if faults := convergence_faults(names, draws.convergence, draws.stats):
+        yield errors.ConvergenceWarning(f"The fit has not converged: {faults}")
+
+
+def convergence_faults(
+    names: list[str], found: Convergence, stats: Mapping[str, np.ndarray]
+) -> str:
+    """What is wrong with a run of NUTS and what to do, or nothing."""
     faults = []
-    if count := draws.stats["diverging"].sum():
+    if count := stats["diverging"].sum():
         faults.append(f"{count} transitions diverged, even at the smallest step size")
-    if not np.isfinite(draws.stats["energy"]).all():
+    if not np.isfinite(stats["energy"]).all():
         faults.append("the density is not finite where some chains stand")
+    if count := np.count_nonzero(stats["n_steps"] >= 2**MAX_TREE_DEPTH - 1):
+        faults.append(f"{count} transitions hit the greatest tree depth, {MAX_TREE_DEPTH}")
+    if (least := e_fmi(stats["energy"]).min()) < MIN_E_FMI:
+        faults.append(f"E-FMI is {least:.2f}, below {MIN_E_FMI}")
     if np.isnan(found.ess).any():
         faults.append("the chains are too short to judge")
     if not np.all(np.nan_to_num(found.r_hat) <= MAX_R_HAT):
@@ -47,11 +66,8 @@ def _not_converged(model: TaylorRegression, draws: Draws) -> Iterator[errors.Tay
     if found.ess.min() < MIN_ESS:
         at = found.ess.argmin()
         faults.append(f"{names[at]} has {found.ess[at]:.0f} effective draws, below {MIN_ESS}")
-    if faults:
-        yield errors.ConvergenceWarning(
-            f"The fit has not converged: {'; '.join(faults)}. Raise `draws`; if that does not "
-            "help, lower the order or add rows."
-        )
+    advice = ". Raise `draws`; if that does not help, lower the order or add rows."
+    return "; ".join(faults) + advice if faults else ""
 
 
 def _several_modes(draws: Draws) -> Iterator[errors.TaylorWarning]:
@@ -95,8 +111,16 @@ def _unidentified(model: TaylorRegression, draws: Draws) -> Iterator[errors.Tayl
 
 
 def _prior_conflict(model: TaylorRegression, draws: Draws) -> Iterator[errors.TaylorWarning]:
-    priors, reduction = model.priors, draws.reduction
-    faults = []
+    if faults := prior_faults(model, draws.reduction):
+        yield errors.PriorConflictWarning(
+            "The data contradict the prior, so this fit may be confidently wrong. Each number in "
+            f"the prior is a bound, not an estimate. {faults}"
+        )
+
+
+def prior_faults(model: TaylorRegression, reduction: Reduction) -> str:
+    """Each bound that the data contradict with a value that would do, or nothing."""
+    priors, faults = model.priors, []
     moves = defaultdict(list)
     for term, score, score_error in conflict.term_conflicts(reduction, HALF_NORMAL_BOUND):
         mean, reach, sd = priors.mean[term], priors.threshold[term], priors.sd[term]
@@ -125,25 +149,23 @@ def _prior_conflict(model: TaylorRegression, draws: Draws) -> Iterator[errors.Ta
             f"sigma={_round_up(2 * ceiling):g} would do, unless the scatter comes from outliers "
             "or from too low an order."
         )
-    if faults:
-        yield errors.PriorConflictWarning(
-            "The data contradict the prior, so this fit may be confidently wrong. Each number in "
-            "the prior is a bound, not an estimate. " + " ".join(faults)
-        )
+    return " ".join(faults)
 
 
 def _delta_f_fault(model: TaylorRegression, order: int, found: list) -> str:
     """Describe one order's conflicts, each given as (move over a step, its error, term)."""
     move, _, term = max(found)
-    delta_f = model.priors.threshold[term] * model.priors.per_step[term]
-    enough = _round_up(max(2 * move + 2 * error for move, error, _ in found))
+    delta_f = np.broadcast_to(model.prior.delta_f, model.order)[order - 1]
+    allowed = model.priors.threshold[term] * model.priors.per_step[term]
+    enough = _round_up(max(2 * move + 2 * error for move, error, _ in found) * (delta_f / allowed))
+    reach = f"in all, {allowed:.3g} a term" if model.prior.summed else f"at order {order}"
     names = list(model.covariates)
     involved = sorted({i for *_, term in found for i in model.terms.indices[term]})
     shrink = (delta_f / enough) ** (1 / order)
     steps = listing(f"{model.steps[i] * shrink:.2g} for {names[i]!r}" for i in involved)
     others = f" ({len(found)} terms of this order exceed it)" if len(found) > 1 else ""
     return (
-        f"`delta_f` is {delta_f:g} at order {order}, but {model.coefficient_names[term]} moves f "
+        f"`delta_f` is {delta_f:g} {reach}, but {model.coefficient_names[term]} moves f "
         f"by about {move:.3g} over one step{others}; delta_f={enough:g} would do, or a `delta_x` "
         f"of {steps}."
     )

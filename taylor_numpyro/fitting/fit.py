@@ -7,7 +7,7 @@ import jax
 
 from ..model import arguments
 from ..model.families import Normal
-from ..model.regression import TaylorRegression
+from ..model.regression import TaylorRegression, require_model
 from ..model.table import fitted_neighborhood, read_table
 from ..runtime import numerics, random_stream, require_memory
 from ..sampling.normal import sample_normal
@@ -61,8 +61,7 @@ def fit(
     >>> idata.posterior["beta2"].shape
     (4, 1000, 6)
     """
-    if not isinstance(model, TaylorRegression):
-        raise TypeError(f"`model` must be a TaylorRegression, not {type(model).__name__}.")
+    require_model(model)
     seed = arguments.integer("seed", seed, 0)
     settings = Settings(
         chains=arguments.integer("chains", chains, 1),

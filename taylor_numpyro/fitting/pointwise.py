@@ -33,15 +33,16 @@ POINTWISE_DIMS = (*SAMPLE_DIMS, "obs")
 def with_predictive(idata: Result, *, seed: int = 0) -> Result:
     """A copy of a result, with replicated responses for ArviZ's ``plot_ppc*``.
 
-    ``posterior_predictive["y"]`` has the dimensions (chain, draw, obs).
+    ``posterior_predictive["y"]`` has the dimensions (chain, draw, obs). A result of
+    ``sample_prior`` gains ``prior_predictive`` instead.
 
     >>> tn.with_predictive(idata).posterior_predictive["y"].shape
     (4, 1000, 230)
     """
-    fit = _read_for_group(idata)
+    fit = _read_for_group(idata, prior=None)
     with numerics():
         y = responses(fit, location(fit, fit.table), predictive_stream(fit, fit.table, seed))
-    return _with_group(fit, "posterior_predictive", y)
+    return _with_group(fit, "prior_predictive" if fit.is_prior else "posterior_predictive", y)
 
 
 def with_log_likelihood(idata: Result) -> Result:
@@ -52,7 +53,7 @@ def with_log_likelihood(idata: Result) -> Result:
     >>> tn.with_log_likelihood(idata).log_likelihood["y"].shape
     (4, 1000, 230)
     """
-    fit = _read_for_group(idata)
+    fit = _read_for_group(idata, prior=False)
     y = fit.table.y()[:, None]
     with numerics():
         f = location(fit, fit.table)
@@ -60,14 +61,14 @@ def with_log_likelihood(idata: Result) -> Result:
     return _with_group(fit, "log_likelihood", values)
 
 
-def _read_for_group(idata: Result) -> Fit:
-    fit = read_result(idata)
+def _read_for_group(idata: Result, prior: bool | None) -> Fit:
+    fit = read_result(idata, prior=prior)
     require_draws(fit, len(fit.table), 2, "thin the result, as in `idata.isel(draw=slice(100))`")
     return fit
 
 
 def _with_group(fit: Fit, name: str, values: np.ndarray) -> Result:
-    coords = fit.samples | {"obs": fit.groups["observed_data"].indexes["obs"]}
+    coords = fit.samples | {"obs": fit.positions}
     group = xr.Dataset({"y": (POINTWISE_DIMS, by_sample(fit, values))}, coords)
     return pack(fit.groups | {name: group}, fit.attrs)
 

@@ -66,7 +66,7 @@ def predict(
             dims: tuple[str, ...] = POINTWISE_DIMS
             coords |= fit.samples
         else:
-            mu, y = _quantiles(fit, table, levels, rng, progress)
+            mu, y = quantiles_at(fit, table, levels, rng, progress)
             dims = ("quantile", "obs")
             coords |= {"quantile": levels}
         leverage = relative_leverage(fit, table)
@@ -82,7 +82,7 @@ def _levels(quantiles: Any) -> np.ndarray:
     return levels.astype(float)
 
 
-def _quantiles(
+def quantiles_at(
     fit: Fit, table: Table, levels: np.ndarray, rng: np.random.Generator, progress: bool | None
 ) -> np.ndarray:
     """Quantiles of mu and of y, shape (2, level, n).

@@ -20,6 +20,19 @@ from .units import standard_columns
 def read_points(fit: Fit, data: Any, missing: str) -> tuple[Table, np.ndarray, dict[str, Any]]:
     """New rows, whether each is in scope, and their coordinate. Warns the public caller."""
     table = read_table(fit.model, data, response=False, missing=missing)
+    in_scope, beyond = scope_of(fit, table)
+    if beyond:
+        message = (
+            f"{np.count_nonzero(~in_scope)} of {len(table)} points lie outside the neighborhood of "
+            f"{beyond}. The model claims nothing there, and its intervals are too narrow; "
+            "`in_scope` marks the others."
+        )
+        warnings.warn(ExtrapolationWarning(message), stacklevel=3)
+    return table, in_scope, {"obs": as_index(table.positions)}
+
+
+def scope_of(fit: Fit, table: Table) -> tuple[np.ndarray, str]:
+    """Whether each row is in the neighborhood, and in words the covariates that some leave."""
     in_scope, beyond = np.ones(len(table), bool), []
     for index, name in enumerate(fit.model.covariates):
         inside = within(table.column(index), *fit.neighborhood[index])
@@ -27,14 +40,7 @@ def read_points(fit: Fit, data: Any, missing: str) -> tuple[Table, np.ndarray, d
         if not inside.all():
             low, high = fit.neighborhood[index]
             beyond.append(f"{name!r} ({span(low, high) if low < high else f'only {low:g}'})")
-    if beyond:
-        message = (
-            f"{np.count_nonzero(~in_scope)} of {len(table)} points lie outside the neighborhood of "
-            f"{listing(beyond)}. The model claims nothing there, and its intervals are too narrow; "
-            "`in_scope` marks the others."
-        )
-        warnings.warn(ExtrapolationWarning(message), stacklevel=3)
-    return table, in_scope, {"obs": as_index(table.positions)}
+    return in_scope, listing(beyond)
 
 
 def relative_leverage(fit: Fit, points: Table) -> np.ndarray:

@@ -3,13 +3,15 @@
 import difflib
 import math
 import operator
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
+
+MAX_BINS = 1000
 
 
 def number(name: str, value: Any) -> float:
@@ -52,6 +54,29 @@ def choice(name: str, value: Value, options: Collection[Any]) -> Value:
     if value not in tuple(options):
         raise ValueError(f"`{name}` must be one of {', '.join(map(repr, options))}, not {value!r}.")
     return value
+
+
+def place(name: str, value: Any, known: Sequence[str]) -> int:
+    """Where a name stands among the known ones."""
+    if not isinstance(value, str) or value not in known:
+        raise ValueError(f"`{name}` names {value!r}, which is unknown. {suggestion(value, known)}")
+    return known.index(value)
+
+
+def bin_count(name: str, value: Any) -> int:
+    """A number of bins."""
+    if integer(name, value, 1) > MAX_BINS:
+        raise ValueError(f"`{name}` asks for {value:,} bins, and the limit is {MAX_BINS:,}.")
+    return int(value)
+
+
+def edges(name: str, value: Any) -> np.ndarray:
+    """The edges of some bins."""
+    checked = np.array([number(name, edge) for edge in value])
+    if len(checked) < 2 or np.any(np.diff(checked) <= 0):
+        raise ValueError(f"`{name}` must be at least two rising edges, not {value!r}.")
+    bin_count(name, len(checked) - 1)
+    return checked
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

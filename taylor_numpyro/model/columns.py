@@ -17,16 +17,7 @@ def read_columns(data: Any, names: Sequence[str], response: str) -> list[np.ndar
 
     A single number stands for a constant covariate.
     """
-    known = _column_names(data)
-    for name in names:
-        if name not in known:
-            hint = arguments.suggestion(name, known)
-            if len(known) == 1 and all(each in str(known[0]) for each in names):
-                hint += " A file read as one column needs another separator."
-            raise ValueError(f"`data` has no column {name!r}. {hint}")
-        if known.count(name) > 1:
-            raise ValueError(f"`data` has several columns named {name!r}; rename or drop the rest.")
-    given = {name: data[name] for name in names}
+    given = _named(data, names)
     columns = {name: _numeric(name, values) for name, values in given.items()}
 
     lengths = {name: len(column) for name, column in columns.items() if column.ndim}
@@ -39,6 +30,30 @@ def read_columns(data: Any, names: Sequence[str], response: str) -> list[np.ndar
         _require_one_index(given)
     n_rows = max(lengths.values(), default=1)
     return [column if column.ndim else np.full(n_rows, column) for column in columns.values()]
+
+
+def read_labels(data: Any, name: str, beside: str) -> np.ndarray:
+    """A column of any type, which must pair with the column ``beside``."""
+    given = _named(data, [name, beside])
+    if isinstance(data, Mapping):
+        _require_one_index(given)
+    if np.ma.isMaskedArray(values := given[name]):
+        values = np.ma.filled(values.astype(object), np.nan)
+    labels = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+
+def _named(data: Any, names: Sequence[str]) -> dict[str, Any]:
+    known = _column_names(data)
+    for name in names:
+        if name not in known:
+            hint = arguments.suggestion(name, known)
+            if len(known) == 1 and all(each in str(known[0]) for each in names):
+                hint += " A file read as one column needs another separator."
+            raise ValueError(f"`data` has no column {name!r}. {hint}")
+        if known.count(name) > 1:
+            raise ValueError(f"`data` has several columns named {name!r}; rename or drop the rest.")
+    return {name: data[name] for name in names}
 
 
 def _column_names(data: Any) -> list[Any]:

@@ -86,6 +86,11 @@ class Covariate:
                     "move the baseline or widen the neighborhood."
                 )
 
+    @property
+    def one_step(self) -> np.ndarray:
+        """The values one ``delta_x`` below and above the baseline."""
+        return self.value([-self.delta_x, self.delta_x])
+
     def offset(self, x: Array) -> np.ndarray:
         """Δx, in transformed units, for values in the column's units."""
         return TRANSFORMS[self.transform].offset(np.asarray(x, dtype=float), self.baseline)
@@ -93,6 +98,13 @@ class Covariate:
     def value(self, dx: Array) -> np.ndarray:
         """The inverse of ``offset``."""
         return TRANSFORMS[self.transform].value(np.asarray(dx, dtype=float), self.baseline)
+
+    def spaced(self, ends: Array, count: int) -> np.ndarray:
+        """Values from one end to the other, evenly spaced in transformed units."""
+        low, high = self.offset(ends)
+        values = self.value(np.linspace(low, high, count))
+        values[[0, -1]] = ends
+        return values
 
     def rate(self, x: Array) -> np.ndarray:
         """dΔx/dx, which turns a slope in transformed units into one in the column's units."""

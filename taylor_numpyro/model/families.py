@@ -11,6 +11,7 @@ import numpyro.distributions as dist
 
 from ..runtime import Array
 from . import arguments
+from .prior import HALF_NORMAL_BOUND
 from .student_t import FastStudentT, StudentTRows
 
 INVERSE_NU_SCALE = 0.5
@@ -25,6 +26,7 @@ class Family(abc.ABC):
 
     name: ClassVar[str]
     parameters: ClassVar[tuple[str, ...]]
+    heaviest: ClassVar[float] = 0.0  # the greatest 1/ν that it allows
 
     def sample_noise(self, sigma_scale: Array) -> dict[str, Array]:
         """Sample the family's own parameters, inside a NumPyro model."""
@@ -66,6 +68,7 @@ class StudentT(Family):
 
     name = "student_t"
     parameters = ("sigma", "nu")
+    heaviest = HALF_NORMAL_BOUND * INVERSE_NU_SCALE
 
     def sample_noise(self, sigma_scale: Array) -> dict[str, Array]:
         inverse = numpyro.sample("inverse_nu", _half_normal(INVERSE_NU_SCALE))

@@ -1,6 +1,7 @@
 """A model in words."""
 
 import math
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from .covariate import Covariate
@@ -8,6 +9,8 @@ from .families import INVERSE_NU_SCALE
 
 if TYPE_CHECKING:
     from .regression import TaylorRegression
+
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def describe(model: "TaylorRegression") -> str:
@@ -29,7 +32,15 @@ def describe(model: "TaylorRegression") -> str:
         terms.append(("1/nu", "", f"half-normal({INVERSE_NU_SCALE})"))
 
     title = f"{model.response} ~ {model.family.name}, a Taylor polynomial of order {model.order}"
+    if model.prior.summed:
+        title += f", whose terms share delta_f={model.prior.delta_f:g}"
     return "\n\n".join([title, _aligned(covariates), _aligned(terms)])
+
+
+def term_in_words(names: list[str], term: tuple[int, ...]) -> str:
+    """A product of covariates, as in ``"temperature² × price"``."""
+    powers = Counter(term).items()
+    return " × ".join(names[i] + str(power).translate(_RAISED) * (power > 1) for i, power in powers)
 
 
 def show(value: float, resolution: float | None = None) -> str:
@@ -46,7 +57,7 @@ def span(low: float, high: float) -> str:
 
 
 def _covariate_cells(covariate: Covariate) -> tuple[str, str, str]:
-    down, up = covariate.value([-covariate.delta_x, covariate.delta_x])
+    down, up = covariate.one_step
     down_text, up_text = (show(end, abs(end - covariate.baseline)) for end in (down, up))
     units = f" ({covariate.transform})" if covariate.transform else ""
     return (

@@ -28,6 +28,8 @@ class ContainmentPrior:
         sigma: The most that the scale of the noise could be.
         thresholds: Overrides for single tensor entries, in the entries' own units. Each key is
             a tuple of covariate names, and each value a bound or ``(low, high)``.
+        summed: Make ``delta_f`` the most that all terms *together* move f, when every covariate
+            moves by up to one step. They share it equally, after ``thresholds`` take their part.
 
     >>> prior = ContainmentPrior(
     ...     intercept=(2000, 4000), delta_f=1000, sigma=1300, thresholds={("price",): (-20, 0)}
@@ -41,6 +43,7 @@ class ContainmentPrior:
     _: dataclasses.KW_ONLY
     sigma: float | None = None
     thresholds: Mapping[tuple[str, ...], Threshold] | None = None
+    summed: bool = False
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -48,7 +51,12 @@ class ContainmentPrior:
             delta_f=_delta_f(self.delta_f),
             sigma=None if self.sigma is None else arguments.positive("sigma", self.sigma),
             thresholds=_thresholds(self.thresholds),
+            summed=bool(arguments.choice("summed", self.summed, (False, True))),
         )
+        if self.summed and isinstance(self.delta_f, tuple):
+            raise ValueError(
+                "With `summed`, `delta_f` bounds all orders together; give one number."
+            )
 
     @classmethod
     def from_range(cls, low: float, high: float) -> Self:
@@ -58,8 +66,9 @@ class ContainmentPrior:
         step, and the noise may reach half of it. State the range from what you know, not from
         the data, and choose steps that are not much larger than the neighborhood.
 
-        >>> ContainmentPrior.from_range(0, 100)
-        ContainmentPrior(intercept=(0.0, 100.0), delta_f=100.0, sigma=50.0, thresholds=None)
+        >>> prior = ContainmentPrior.from_range(0, 100)
+        >>> prior.intercept, prior.delta_f, prior.sigma
+        ((0.0, 100.0), 100.0, 50.0)
         """
         low, high = arguments.interval("(low, high)", (low, high))
         return cls((low, high), high - low, sigma=(high - low) / 2)

@@ -141,7 +141,8 @@ class TaylorRegression:
         for at, bound in bounds.items():
             low, high = bound if isinstance(bound, tuple) else (-bound, bound)
             mean[at], threshold[at] = (low + high) / 2, (high - low) / 2
-        return TermPriors(mean, threshold, per_step, overrides)
+        priors = TermPriors(mean, threshold, per_step, overrides)
+        return _shared(priors, float(delta_f)) if self.prior.summed else priors
 
     def _position(self, term: tuple[str, ...]) -> int:
         names = list(self.covariates)
@@ -195,6 +196,32 @@ class TaylorRegression:
 
     def __repr__(self) -> str:
         return describe(self)
+
+
+def require_model(model: object) -> None:
+    """Refuse anything else in the place of a model."""
+    if not isinstance(model, TaylorRegression):
+        raise TypeError(f"`model` must be a TaylorRegression, not {type(model).__name__}.")
+
+
+def _shared(priors: TermPriors, delta_f: float) -> TermPriors:
+    """Shrink the terms without an override until all together move f by at most ``delta_f``.
+
+    The sum is widest where every covariate is one step out, and there its variances add.
+    """
+    own = list(priors.overrides)
+    free = np.setdiff1d(np.arange(1, len(priors.mean)), own)
+    shift = np.abs(priors.mean[own]) @ priors.per_step[own]
+    spread = np.linalg.norm(priors.threshold[own] * priors.per_step[own])
+    if shift + spread >= delta_f * (1 if len(free) else 1 + 1e-12):
+        raise ValueError(
+            f"`thresholds` alone let f move by {shift + spread:.4g} over one step, which leaves "
+            f"nothing of the summed `delta_f`, {delta_f:g}; raise it or tighten them."
+        )
+    threshold = priors.threshold.copy()
+    left = max((1 - shift / delta_f) ** 2 - (spread / delta_f) ** 2, 0)
+    threshold[free] *= np.sqrt(left / max(len(free), 1))
+    return priors._replace(threshold=threshold)
 
 
 def _check_columns(response: object, covariates: object) -> None:

@@ -47,6 +47,10 @@ class Table:
         """The response, shape (n,)."""
         return self.column(len(self.model.covariates), rows)
 
+    def take(self, rows: np.ndarray) -> "Table":
+        """Some of the rows."""
+        return dataclasses.replace(self, kept=rows if self.kept is None else self.kept[rows])
+
     def extent(self, index: int) -> tuple[float, float]:
         """A column's least and greatest value."""
         column = self.column(index)

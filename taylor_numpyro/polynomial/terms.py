@@ -47,6 +47,12 @@ class Terms:
         return len(self.indices)
 
     @functools.cached_property
+    def exponents(self) -> np.ndarray:
+        """Each covariate's power in each term, shape (P, M)."""
+        counts = [np.bincount(np.array(t, int), minlength=self.n_covariates) for t in self.indices]
+        return np.array(counts)
+
+    @functools.cached_property
     def multiplicity(self) -> np.ndarray:
         """How often each entry appears in its tensor: k! / (c₁! ··· c_M!)."""
         return np.array(

@@ -16,10 +16,10 @@ from ..polynomial.polynomial import Polynomial
 from ..runtime import checksum, chunks, map_threads
 from .container import Result, pack, unpack
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = "taylor_numpyro_format"
 SAMPLE_DIMS = ("chain", "draw")
-_GROUPS = ("posterior", "observed_data", "constant_data")
+PRIOR = "prior"  # the sampler, and the group, of draws from the prior
 _MAX_BYTES_IN_MEMORY = 2**28
 
 _parsed_model = functools.lru_cache(maxsize=16)(TaylorRegression.from_json)
@@ -50,11 +50,10 @@ def build_result(
     }
     names = ("covariate", tuple(model.covariates)), ("edge", ("low", "high"))
     rows: tuple[str, Any] = ("obs", table.positions)
-    groups = {
-        "posterior": _labeled(posterior, *samples, *terms),
-        "observed_data": _labeled({"y": (("obs",), table.y().copy())}, rows),
-        "constant_data": _labeled(constants, rows, *names),
-    }
+    groups = {PRIOR if sampler == PRIOR else "posterior": _labeled(posterior, *samples, *terms)}
+    if sampler != PRIOR:
+        groups["observed_data"] = _labeled({"y": (("obs",), table.y().copy())}, rows)
+    groups["constant_data"] = _labeled(constants, rows, *names)
     if stats:
         variables = {name: (SAMPLE_DIMS, values) for name, values in stats.items()}
         groups["sample_stats"] = _labeled(variables, *samples)
@@ -117,20 +116,35 @@ class Fit:
     model: TaylorRegression
     groups: dict[str, xr.Dataset]
     attrs: Mapping[str, Any]
+    picks: np.ndarray | slice = dataclasses.field(default_factory=lambda: slice(None))
+
+    def thinned(self, count: int) -> "Fit":
+        """Exactly ``count`` evenly spaced draws, which repeat if there are fewer."""
+        n_draws = int(np.prod(self.sample_shape))
+        return dataclasses.replace(self, picks=np.arange(count) * n_draws // count)
+
+    @property
+    def is_prior(self) -> bool:
+        return self.attrs["sampler"] == PRIOR
+
+    @property
+    def drawn(self) -> xr.Dataset:
+        """The group that holds the draws."""
+        return self.groups[PRIOR if self.is_prior else "posterior"]
 
     @property
     def samples(self) -> dict[str, Any]:
         """The coordinates of chain and draw."""
-        return {dim: self.groups["posterior"].indexes[dim] for dim in SAMPLE_DIMS}
+        return {dim: self.drawn.indexes[dim] for dim in SAMPLE_DIMS}
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
-        return tuple(self.groups["posterior"].sizes[dim] for dim in SAMPLE_DIMS)
+        return tuple(self.drawn.sizes[dim] for dim in SAMPLE_DIMS)
 
     @functools.cached_property
     def polynomial(self) -> Polynomial:
         """A batch of shape (S,)."""
-        posterior, model = self.groups["posterior"], self.model
+        posterior, model = self.drawn, self.model
         blocks = [self._draws("alpha")[:, None]]
         for k, block in enumerate(model.terms.blocks[1:], start=1):
             _require_labels(posterior, f"term{k}", model.term_labels[block])
@@ -149,9 +163,15 @@ class Fit:
 
     @functools.cached_property
     def table(self) -> Table:
-        """The fitted rows."""
+        """The fitted rows, or those that the prior was drawn for, which have no response."""
         x = self.groups["constant_data"].variables["x"].transpose("covariate", "obs").values
-        return Table(self.model, [*x, self.groups["observed_data"].variables["y"].values])
+        y = [] if self.is_prior else [self.groups["observed_data"].variables["y"].values]
+        return Table(self.model, [*x, *y])
+
+    @property
+    def positions(self) -> pd.Index:
+        """Where each of those rows stood in the user's table."""
+        return self.groups["constant_data"].indexes["obs"]
 
     @property
     def neighborhood(self) -> np.ndarray:
@@ -159,19 +179,23 @@ class Fit:
         return self.groups["constant_data"].variables["neighborhood"].values
 
     def _draws(self, name: str) -> np.ndarray:
-        values = self.groups["posterior"].variables[name].transpose(*SAMPLE_DIMS, ...).values
-        return values.reshape(-1, *values.shape[2:])
+        values = self.drawn.variables[name].transpose(*SAMPLE_DIMS, ...).values
+        return values.reshape(-1, *values.shape[2:])[self.picks]
 
 
-def read_result(idata: Result) -> Fit:
-    """Check that a result is ours and whole."""
+def read_result(idata: Result, *, prior: bool | None = None) -> Fit:
+    """Check that a result is ours and whole and, unless ``prior`` is None, of the right kind."""
     if isinstance(idata, xr.Dataset | pd.DataFrame) or not hasattr(idata, "attrs"):
         raise TypeError(f"`idata` must be a result of `fit` or `load`, not {type(idata).__name__}.")
     require_format(idata.attrs, "`idata`")
     fit = Fit(_parsed_model(idata.attrs["model"]), unpack(idata), idata.attrs)
-    if lacking := [group for group in _GROUPS if group not in fit.groups]:
+    if prior not in (None, fit.is_prior):
+        wanted, given = ("sample_prior", "fit") if prior else ("fit", "sample_prior")
+        raise ValueError(f"This needs a result of `{wanted}`, but was given one of `{given}`.")
+    needed = [PRIOR] if fit.is_prior else ["posterior", "observed_data"]
+    if lacking := [group for group in [*needed, "constant_data"] if group not in fit.groups]:
         raise ValueError(f"`idata` has lost its group {lacking[0]!r}; pass the whole result.")
-    if not set(SAMPLE_DIMS) <= set(fit.groups["posterior"].dims):
+    if not set(SAMPLE_DIMS) <= set(fit.drawn.dims):
         raise ValueError("`idata` has lost a dimension; select with lists, as in `chain=[0]`.")
     _require_labels(fit.groups["constant_data"], "covariate", tuple(fit.model.covariates))
     return fit

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ..diagnostics.reduction import Reduction, reduce, triangle
+from ..diagnostics.reduction import Reduction, outlier_roots, reduce, triangle
 from ..runtime import Array
 from .chart import Chart, Rows, chart_gradients
 from .marginal import tabulate
@@ -66,10 +66,9 @@ class ModeSearch:
         modes = sorted((mode for _, mode in found), key=lambda mode: -mode.log_mass)
         return [m for m in modes[:MAX_MODES] if m.log_mass >= modes[0].log_mass - _NEGLIGIBLE]
 
-    def weighted(self, residuals: np.ndarray, guess: Guess) -> Reduction:
+    def _weighted(self, residuals: np.ndarray, guess: Guess) -> Reduction:
         """Reduce the residuals about a guess, each row weighted by how little it is an outlier."""
-        squares = (residuals / guess.sigma) ** 2
-        roots = np.sqrt((1 + guess.inverse_nu) / (1 + guess.inverse_nu * squares))
+        roots = outlier_roots(residuals, guess.sigma, guess.inverse_nu)
 
         def block(rows: slice) -> np.ndarray:
             return np.vstack([self.columns[:, rows], residuals[rows]]) * roots[rows]
@@ -99,7 +98,7 @@ class ModeSearch:
             guess.coefficients,
             padded,
             prior_mean - guess.coefficients,
-            self.weighted(residuals, guess),
+            self._weighted(residuals, guess),
         )
 
     def blank_mode(self) -> Mode:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..diagnostics.convergence import Convergence, convergence
-from ..diagnostics.reduction import Reduction, reduce, triangle
+from ..diagnostics.reduction import Reduction, outlier_roots, reduce, triangle
 from ..runtime import progress_bar
 
 ROUNDING_LEVEL = 100  # times `Problem.rounding`, since evaluating a polynomial rounds many times
@@ -39,6 +39,12 @@ class Problem:
     @property
     def min_rss(self) -> float:
         return self.n_rows * self.rounding**2
+
+    def without_outliers(self, residuals: np.ndarray, sigma: float, inverse_nu: float) -> "Problem":
+        """The rows as a normal model would see them, given one Student-t fit."""
+        # A bound on σ that is too tight turns ordinary rows into outliers, so take the rows' scale.
+        roots = outlier_roots(residuals, max(sigma, np.median(np.abs(residuals))), inverse_nu)
+        return dataclasses.replace(self, block=lambda rows: self.block(rows) * roots[rows])
 
     def reduction(self, progress: bool | None) -> Reduction:
         """One pass over the rows."""

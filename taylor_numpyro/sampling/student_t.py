@@ -4,14 +4,12 @@ import jax
 import numpy as np
 
 from ..diagnostics.convergence import MIN_ESS
-from ..diagnostics.reduction import Reduction
 from ..model.families import nu_from_inverse
 from ..runtime import chunks, progress_bar, require_memory
 from .folding import Folded, choose_modes, potential, stretch
 from .modes import Mode, ModeSearch
 from .nuts import STEP_SIZES, Chains, Run, Target, compiling, first_rung
 from .problem import Draws, Problem, Settings
-from .starts import Guess
 
 WARMUP = 100
 _THINNING = (1, 4, 16)
@@ -51,7 +49,7 @@ def sample_student_t(problem: Problem, rng: np.random.Generator, settings: Setti
     rung = max(first_rung(size), int(n_rows < 40 * size) + int(n_rows < 8 * size))
     for thin in _THINNING:
         run, rung = _descend_ladder(chains, rung, thin, settings)
-        draws = _unfold(run, chains.data, modes, search, rng)
+        draws = _unfold(run, chains.data, modes, search, problem, rng)
         asked_for_few = settings.chains * settings.draws < 5 * MIN_ESS
         if draws.convergence.ok or asked_for_few or run.troubled(min_acceptance=0.5):
             break
@@ -74,7 +72,12 @@ def _descend_ladder(chains: Chains, first: int, thin: int, settings: Settings) -
 
 
 def _unfold(
-    run: Run, folded: Folded, modes: list[Mode], search: ModeSearch, rng: np.random.Generator
+    run: Run,
+    folded: Folded,
+    modes: list[Mode],
+    search: ModeSearch,
+    problem: Problem,
+    rng: np.random.Generator,
 ) -> Draws:
     chosen = choose_modes(run.position, folded, rng)
     whitened = stretch(run.position, float(folded.reach))[0]
@@ -87,16 +90,9 @@ def _unfold(
         coefficients[here] = (mode.chart.center + offsets) @ search.plain.basis.T
     masses = np.bincount(chosen.ravel()) / chosen.size
     noise = {"sigma": sigma, "nu": nu_from_inverse(inverse_nu)}
-    robust = _robust_reduction(search, modes[masses.argmax()])
+
+    heaviest = modes[masses.argmax()]
+    offsets, *scales, _ = heaviest.chart.parameters(heaviest.origin)
+    residuals = search.y - (heaviest.chart.center + offsets) @ search.columns
+    robust = problem.without_outliers(residuals, *scales).reduction(progress=False)
     return Draws(coefficients, noise, "nuts", run.stats, robust, -np.sort(-masses))
-
-
-def _robust_reduction(search: ModeSearch, mode: Mode) -> Reduction:
-    """The data as the normal model would see them without their outliers, in the first basis."""
-    offsets, sigma, inverse_nu, _ = mode.chart.parameters(mode.origin)
-    center = mode.chart.center + offsets
-    residuals = search.y - center @ search.columns
-    # A bound on σ that is too tight turns ordinary rows into outliers, so take the rows' scale.
-    scale = max(sigma, np.median(np.abs(residuals)))
-    reduction = search.weighted(residuals, Guess(center, scale, inverse_nu))
-    return reduction._replace(basis=search.plain.basis @ reduction.basis)

@@ -88,7 +88,8 @@ def test_a_loop_of_fits_keeps_memory_flat():
     assert after[1] <= before[1]
 
 
-def test_no_global_setting_changes():
+def test_no_global_setting_changes(tmp_path):
+    (tmp_path / "retrodictive.png").write_text("mine")
     program = """
 import os, sys, jax, matplotlib, numpy, numpyro, scipy.linalg, threadpoolctl
 def settings():
@@ -100,16 +101,20 @@ before = settings()
 import taylor_numpyro as tn
 assert "arviz" not in sys.modules
 from taylor_numpyro.__main__ import main
+os.chdir(sys.argv.pop())
 main()
 assert settings() == before
 import multiprocessing; multiprocessing.set_start_method("spawn")
 assert jax.numpy.ones(1).dtype == "float32"
 """
     done = subprocess.run(
-        [sys.executable, "-Xutf8", "-c", program], capture_output=True, check=False
+        [sys.executable, "-Xutf8", "-c", program, tmp_path], capture_output=True, check=False
     )
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"beta2[temperature,price]" in done.stdout
+    assert b"all pass" in done.stdout
+    assert (tmp_path / "retrodictive.png").read_text() == "mine"
+    assert (tmp_path / "retrodictive-2.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_fits_from_several_threads_match_fits_in_turn():

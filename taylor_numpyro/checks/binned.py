@@ -1,0 +1,124 @@
+"""Medians within bins of one column, observed and simulated."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..model import arguments
+from ..model.covariate import Covariate
+from ..results.container import Result
+from ..runtime import numerics
+from .replicates import Replicates, read_replicates
+from .ribbons import ribbons
+
+MAX_LEVELS = 60
+_UNTRANSFORMED = Covariate(0, 1)
+
+
+def binned_table(
+    idata: Result,
+    against: str | None = None,
+    data: Any = None,
+    *,
+    residuals: bool = False,
+    bins: int | Sequence[float] | None = None,
+    seed: int = 0,
+    missing: Literal["raise", "drop"] = "raise",
+) -> pd.DataFrame:
+    """The table behind ``plot_binned``: the median response in each bin of a column.
+
+    Args:
+        idata: A result of ``fit``, or of ``sample_prior``, whose medians are of f itself.
+        against: A covariate, or any column of ``data``: numbers, dates, or up to 60 labels. Rows
+            where it is empty are left out. By default, the fitted value.
+        data: Held-out rows. Or the fitted table, for a column that the model left out.
+        residuals: Take the response less the posterior mean of f. Unlike the response's own
+            medians, these are flat under an adequate model, however the covariates correlate.
+        bins: A number of bins, or their edges. Rows beyond given edges are left out.
+        seed: For the simulated responses.
+        missing: ``"drop"`` leaves incomplete rows out.
+
+    Returns:
+        A row for each bin that has rows: its edges ``low`` and ``high`` or its ``level``, the
+        ``count`` of rows, the ``observed`` median, and the quantiles ``10%`` to ``90%`` of the
+        simulated median. A column with few values gets a bin for each, with ``low == high``.
+
+    >>> list(tn.binned_table(idata, "price", residuals=True).columns[:6])
+    ['low', 'high', 'count', 'observed', '10%', '20%']
+    """
+    with numerics():
+        replicates = read_replicates(idata, data, seed, missing, residuals)
+        return binned(replicates, against, residuals, bins)
+
+
+def binned(
+    replicates: Replicates, against: str | None, residuals: bool, bins: Any = None
+) -> pd.DataFrame:
+    """``binned_table``, for replicates that several tables share."""
+    rows = replicates.rows
+    if against is None and rows.fit.is_prior:
+        raise ValueError("A prior has no fitted values; name a column in `against`.")
+    column = pd.Series(replicates.fitted) if against is None else rows.column(against)
+    covariate = rows.fit.model.covariates.get(against or "", _UNTRANSFORMED)
+    codes, table = _bins(column, repr(against), covariate, bins)
+    order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
+    if not len(order):
+        raise ValueError(f"No row has a value of {against!r} within the bins.")
+    used, counts = np.unique(codes[order], return_counts=True)
+    members = [order[a:b] for a, b in itertools.pairwise([0, *counts.cumsum()])]
+
+    def medians(values: np.ndarray) -> np.ndarray:
+        output = np.empty((len(values), len(members)))
+        for at, member in enumerate(members):
+            inside = values.take(member, axis=1)
+            inside.sort(axis=1)  # faster than a partition, which NumPy does not vectorize
+            output[:, at] = (inside[:, len(member) // 2] + inside[:, (len(member) - 1) // 2]) / 2
+        return output
+
+    observed, simulated = replicates.compare(medians, residuals)
+    columns = {name: values[used] for name, values in table.items()} | {"count": counts}
+    seen = {} if observed is None else {"observed": observed}
+    return pd.DataFrame(columns | seen | ribbons(simulated))
+
+
+def _bins(
+    column: pd.Series, name: str, covariate: Covariate, bins: Any
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Each row's bin, or -1, and the columns that describe the bins."""
+    if pd.api.types.infer_dtype(column) in ("date", "datetime", "datetime64"):
+        dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+        start, day = dates.min(), pd.Timedelta(days=1)
+        if np.ndim(bins):
+            bins = (pd.to_datetime(bins, utc=True).tz_localize(None) - start) / day
+        codes, spans = _bins((dates - start) / day, name, covariate, bins)
+        return codes, {key: start + pd.to_timedelta(days, "D") for key, days in spans.items()}
+    numbers = pd.to_numeric(column, errors="coerce")
+    if numbers.count() < column.count():
+        codes, levels = pd.factorize(column.map(str, na_action="ignore"), sort=True)
+        if len(levels) > MAX_LEVELS:
+            raise ValueError(
+                f"Column {name} has {len(levels):,} labels, such as {levels[0]!r}, and the limit "
+                f"is {MAX_LEVELS}; merge some, or convert it if it holds numbers or dates."
+            )
+        return codes, {"level": levels}
+
+    x = numbers.to_numpy(float, na_value=np.nan)
+    distinct = np.unique(finite := x[np.isfinite(x)])
+    if np.ndim(bins):
+        edges = arguments.edges("bins", bins)
+    else:
+        count = int(np.clip(np.sqrt(len(finite)) / 1.3, 5, 20))
+        count = count if bins is None else arguments.bin_count("bins", bins)
+        if len(distinct) <= count:
+            codes = np.where(np.isfinite(x), np.searchsorted(distinct, x), -1)
+            return codes, {"low": distinct, "high": distinct}
+        # Even bins over the bulk, so that one stray value does not put all others in one bin.
+        bulk = np.quantile(distinct, [0.01, 0.99], method="nearest")
+        edges = covariate.spaced(bulk, count + 1)
+        edges[[0, -1]] = distinct[[0, -1]]
+    codes = np.searchsorted(edges[1:-1], x, side="right")
+    inside = (x >= edges[0]) & (x <= edges[-1])
+    return np.where(inside, codes, -1), {"low": edges[:-1], "high": edges[1:]}

@@ -1,0 +1,110 @@
+"""``check``: is the model adequate and, if not, what next?"""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..diagnostics.convergence import MIN_ESS, convergence, e_fmi
+from ..diagnostics.examination import examine
+from ..diagnostics.order import columns_tried
+from ..fitting.doubts import convergence_faults
+from ..results.container import Result
+from ..results.layout import SAMPLE_DIMS, Fit, read_result
+from ..runtime import numerics
+from .held_out import held_out_verdicts
+from .prior_verdict import prior_verdict
+from .report import Report, Verdict
+from .residual_verdicts import residual_verdicts
+from .rows import Rows, read_rows
+
+_MAX_VALUES = 2**23  # rows × terms of the next order, held at once
+_MAX_ROWS = 400_000
+_RUN = 256  # Rows are sampled in runs, which keeps their serial correlation.
+
+
+def check(
+    idata: Result,
+    data: Any = None,
+    *,
+    group: str | None = None,
+    missing: Literal["raise", "drop"] = "raise",
+) -> Report:
+    """Judge a fit in plain words. On an adequate model, some check fails about 1 time in 15.
+
+    Args:
+        idata: A result of ``fit``.
+        data: Held-out rows, with their responses. Or the fitted table, to supply ``group``.
+        group: A column of labels, such as a store or a batch, whose rows may share their noise.
+        missing: ``"drop"`` leaves the incomplete rows of ``data`` out.
+
+    Returns:
+        A report that prints as text, or as a table in a notebook. ``report[name]`` has a
+        ``status``, which is ``"pass"``, ``"fail"`` or ``"skipped"``, and a ``message``, for
+        ``"convergence"``, ``"order"``, ``"tails"``, ``"scatter"``, ``"independence"`` and
+        ``"prior"``. ``report.ok`` means that none failed, and ``report.failed`` lists the
+        failures in the order to fix them.
+
+    >>> report = tn.check(idata)
+    >>> report.ok, report["order"].status
+    (True, 'pass')
+    """
+    fit = read_result(idata, prior=False)
+    with numerics():
+        given = read_rows(fit, data, missing)
+        rows = _affordable(given)
+        groups = None if group is None else _codes(rows.column(group))
+        model, table = fit.model, rows.table
+        findings = examine(table.dx(), table.y(), model.order, model.family.heaviest, groups)
+        verdicts = residual_verdicts(rows, findings, group)
+        if rows.held_out:
+            verdicts |= held_out_verdicts(rows, verdicts)
+        verdicts["prior"] = prior_verdict(rows, findings, verdicts)
+        verdicts["convergence"] = _convergence_verdict(fit)
+    sampled = f"{len(rows):,} of " * (len(rows) < len(given))
+    kind = "held-out" if rows.held_out else "fitted"
+    return Report(verdicts, f"{sampled}{len(given):,} {kind} row{'s' * (len(given) > 1)}")
+
+
+def _affordable(rows: Rows) -> Rows:
+    """All rows, or else runs spread over them, and the run that has the largest residual."""
+    width = columns_tried(len(rows.fit.model.covariates), rows.fit.model.order)
+    count = min(max(_MAX_VALUES // width, 2 * width), _MAX_ROWS)
+    if len(rows) <= count:
+        return rows
+    n_runs = -(-len(rows) // _RUN)
+    worst = np.abs(rows.table.y() - rows.fitted()).argmax() // _RUN
+    runs = np.union1d(np.linspace(0, n_runs - 1, count // _RUN).astype(int), worst)
+    picked = (_RUN * runs[:, None] + np.arange(_RUN)).ravel()
+    return rows.take(picked[picked < len(rows)])
+
+
+def _codes(labels: pd.Series) -> np.ndarray:
+    """A number for each group. A row without a label is a group of its own."""
+    codes, names = pd.factorize(labels)
+    codes[codes < 0] = len(names) + np.arange(np.count_nonzero(codes < 0))
+    return codes
+
+
+def _convergence_verdict(fit: Fit) -> Verdict:
+    if fit.attrs["sampler"] == "exact":
+        if (count := int(np.prod(fit.sample_shape))) < MIN_ESS:
+            return Verdict("fail", f"{count} draws are fewer than {MIN_ESS}. Raise `draws`.")
+        return Verdict("pass", f"The {count:,} draws are exact and independent.")
+    if "sample_stats" not in fit.groups:
+        return Verdict("skipped", "The result has lost its `sample_stats`.")
+    stats = {
+        str(name): values.transpose(*SAMPLE_DIMS).values
+        for name, values in fit.groups["sample_stats"].items()
+    }
+    draws = np.column_stack([fit.polynomial.coefficients, *fit.noise.values()])
+    found = convergence(draws.reshape(*fit.sample_shape, -1))
+    if faults := convergence_faults([*fit.model.coefficient_names, *fit.noise], found, stats):
+        return Verdict("fail", faults)
+    return Verdict(
+        "pass",
+        f"R-hat is at most {found.r_hat.max():.3f}, bulk and tail ESS at least "
+        f"{found.ess_bulk.min():,.0f} and {found.ess_tail.min():,.0f}, E-FMI at least "
+        f"{e_fmi(stats['energy']).min():.2f} and tree depth at most {stats['tree_depth'].max()}. "
+        "Nothing diverged.",
+    )

@@ -1,0 +1,73 @@
+"""How much of the prior leaves the bounds that it was built from."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from ..model import arguments
+from ..model.regression import TaylorRegression
+from ..polynomial.design import design_matrix
+from ..results.container import Result
+from ..results.layout import read_result
+from ..runtime import chunks
+from .rows import read_rows
+
+_MAX_ROWS = 20_000
+
+
+def containment_table(prior: Result, *, bounds: tuple[float, float] | None = None) -> pd.DataFrame:
+    """The prior mass beyond each elicited bound. One term alone leaves its bounds 2% of the time.
+
+    Terms that are each contained can add up to far too much. If they do, lower ``delta_f``, or
+    set ``summed=True`` in the ``ContainmentPrior``.
+
+    Args:
+        prior: A result of ``sample_prior``.
+        bounds: The range that f could take at the prior's rows. By default, ``intercept`` widened
+            by ``delta_f``. Of several ``delta_f``, the largest counts.
+
+    Returns:
+        The bounds ``low`` and ``high`` and the exact probability ``outside`` them, for f at the
+        baseline, for its change over a step of each covariate and of all at once, and for f at a
+        random one of the rows.
+
+    >>> table = tn.containment_table(tn.sample_prior(model))
+    >>> table["outside"].round(2).tolist()[:5]
+    [0.02, 0.1, 0.1, 0.1, 0.44]
+    """
+    fit = read_result(prior, prior=True)
+    model, reach = fit.model, step_bound(fit.model)
+    baseline = design_matrix(np.zeros((1, len(model.steps))), model.order)
+    low, high = model.prior.intercept
+    rows = {"f at the baseline": (low, high, _outside(model, baseline, low, high)[0])}
+
+    if model.order:
+        steps = dict(zip(model.covariates, np.diag(model.steps), strict=True))
+        moves = {f"a step of {name}": step for name, step in steps.items()}
+        if len(steps) > 1:
+            signs = np.copysign(1, model.priors.mean[model.terms.blocks[1]])
+            moves["a step of all at once"] = signs * model.steps
+        for label, step in moves.items():
+            change = design_matrix(np.array([step, -step]), model.order) - baseline
+            rows[label] = (-reach, reach, _outside(model, change, -reach, reach).max())
+
+    low, high = (
+        (low - reach, high + reach) if bounds is None else arguments.interval("bounds", bounds)
+    )
+    table = read_rows(fit, None, "raise").at_most(_MAX_ROWS).table
+    parts = chunks(len(table), 2**18 // len(model.terms))
+    shares = [
+        _outside(model, design_matrix(table.dx(at).T, model.order), low, high) for at in parts
+    ]
+    rows["f at the rows"] = (low, high, np.concatenate(shares).mean())
+    return pd.DataFrame.from_dict(rows, "index", columns=["low", "high", "outside"])
+
+
+def step_bound(model: TaylorRegression) -> float:
+    """The most that f was said to move over one step."""
+    return float(np.max(model.prior.delta_f)) if model.order else 0.0
+
+
+def _outside(model: TaylorRegression, design: np.ndarray, low: float, high: float) -> np.ndarray:
+    mean, sd = design @ model.priors.mean, np.linalg.norm(design * model.priors.sd, axis=1)
+    return ndtr((low - mean) / sd) + ndtr((mean - high) / sd)

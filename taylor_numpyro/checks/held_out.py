@@ -1,0 +1,70 @@
+"""Whether a fit predicts held-out rows. Tests of their own residuals cannot see a shift."""
+
+import numpy as np
+
+from ..diagnostics.order import polynomial_basis
+from ..diagnostics.residuals import standardized
+from ..fitting.scope import scope_of
+from .replicates import Replicates
+from .report import Verdict, chance
+from .residual_verdicts import deferred
+from .rows import Rows
+
+_MAX_ROWS = 2000
+_ALARM = 0.007
+_CLIP = 6.0  # in predictive sds
+_LEAST_RATIO = 1.15
+
+
+def held_out_verdicts(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
+    """The verdicts on order and scatter, after setting the rows against their predictions."""
+    replicates = Replicates(rows.at_most(_MAX_ROWS), seed=0)
+    assert replicates.observed is not None
+    residuals = np.vstack([replicates.observed, replicates.simulated])
+    unit = np.median(np.abs(replicates.simulated), axis=0) / 0.6745  # each row's predictive sd
+    basis = polynomial_basis(standardized(replicates.rows.table.dx()), rows.fit.model.order)
+
+    parts = np.clip(residuals / unit, -_CLIP, _CLIP) @ basis.T
+    p, text = _rank(np.sum(parts**2 / parts[1:].var(axis=0), axis=1))
+    order = verdicts["order"]
+    if p < _ALARM:
+        in_scope, beyond = scope_of(rows.fit, rows.table)
+        step = "they differ from the fitted rows in some way that the model leaves out"
+        if beyond:
+            step = (
+                f"{np.count_nonzero(~in_scope):,} of them lie outside the neighborhood of "
+                f"{beyond}, so fit a model near them"
+            )
+        miss = np.median(np.abs(replicates.observed) / unit)
+        message = (
+            f"The fit misses the held-out rows: {step}. The median miss is {miss:.2g} predictive "
+            f"sds, where 0.7 is usual ({text})."
+        )
+        return {
+            "order": Verdict(
+                "fail", f"{message} {order.message}" if order.status == "fail" else message
+            )
+        }
+    if order.status != "fail":
+        own = f" {order.message}" * (order.status == "pass")
+        order = Verdict("pass", f"The fit predicts the held-out rows ({text}).{own}")
+
+    sizes = np.median(np.abs(residuals / unit), axis=1)
+    (p, text), ratio = _rank(sizes), sizes[0] / np.median(sizes[1:])
+    if p >= _ALARM or ratio < _LEAST_RATIO or verdicts["scatter"].status == "fail":
+        return {"order": order}
+    scatter = Verdict(
+        "fail",
+        f"The held-out rows scatter {ratio:.2g} times as much as predicted ({text}): find what "
+        "differs between them and the fitted rows, and fit each kind alone.",
+    )
+    return {
+        "order": order,
+        "scatter": deferred(scatter, "order") if order.status == "fail" else scatter,
+    }
+
+
+def _rank(statistics: np.ndarray) -> tuple[float, str]:
+    """The share of simulated statistics that reach the first, observed one; also in words."""
+    p = float(np.mean(statistics[1:] >= statistics[0]))
+    return p, chance(p) if p else f"p<{1 / (len(statistics) - 1):g}"

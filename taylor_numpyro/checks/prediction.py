@@ -1,0 +1,133 @@
+"""The polynomial, or new responses, along one covariate with the others held fixed."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ..fitting.pointwise import location, predictive_stream
+from ..fitting.predict import quantiles_at
+from ..fitting.scope import scope_of
+from ..model import arguments
+from ..model.covariate import Covariate
+from ..model.table import Table
+from ..results.container import Result
+from ..results.layout import Fit, read_result
+from ..runtime import numerics
+from .ribbons import COLUMNS, LEVELS
+from .rows import Rows
+
+MAX_FUNCTIONS = 1000
+_POINTS = 81
+_MARGIN = 0.25  # of the neighborhood's width
+
+
+def prediction_table(
+    idata: Result,
+    along: str | None = None,
+    *,
+    at: Mapping[str, float] | None = None,
+    limits: tuple[float, float] | None = None,
+    variable: Literal["y", "mu"] = "y",
+    functions: int = 0,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The table behind ``plot_prediction``: quantiles along one covariate.
+
+    Args:
+        idata: A result of ``fit`` or of ``sample_prior``.
+        along: The covariate that varies. With only one, it need not be named.
+        at: Values for the other covariates. By default each is at its baseline or, if a fit's
+            neighborhood does not hold that, at the nearest edge.
+        limits: The range of ``along``. By default the neighborhood, and a quarter of it more on
+            each side.
+        variable: ``"y"`` for a new response, with its noise, or ``"mu"`` for the polynomial.
+        functions: How many draws of the polynomial to add.
+        seed: For the noise.
+
+    Returns:
+        A row for each point: ``x`` in the covariate's units, ``in_scope``, the quantiles ``10%``
+        to ``90%``, and ``draw 0``, ``draw 1``, ...
+
+    >>> table = tn.prediction_table(idata, "temperature", at={"price": 300}, limits=(70, 100))
+    >>> table["in_scope"].iloc[[0, -1]].tolist()
+    [True, False]
+    """
+    with numerics():
+        return read_slice(read_result(idata), along, at).table(limits, variable, functions, seed)
+
+
+@dataclasses.dataclass(frozen=True)
+class Slice:
+    """The line through a point along one covariate."""
+
+    fit: Fit
+    index: int
+    point: np.ndarray  # (M,), in the user's units
+
+    @property
+    def name(self) -> str:
+        return list(self.fit.model.covariates)[self.index]
+
+    @property
+    def covariate(self) -> Covariate:
+        return self.fit.model.covariates[self.name]
+
+    def limits(self, also: np.ndarray, margin: float = _MARGIN) -> tuple[float, float]:
+        """A range that holds the neighborhood with a margin, and some other values."""
+        low, high = self.covariate.offset(self.fit.neighborhood[self.index])
+        reach = margin * (high - low) if low < high else self.covariate.delta_x
+        ends = np.append(self.covariate.value([low - reach, high + reach]), also)
+        return ends.min(), ends.max()
+
+    def table(
+        self, limits: tuple[float, float] | None, variable: str, functions: int, seed: int
+    ) -> pd.DataFrame:
+        """See ``prediction_table``."""
+        which = ("mu", "y").index(arguments.choice("variable", variable, ("y", "mu")))
+        if arguments.integer("functions", functions, 0) > MAX_FUNCTIONS:
+            raise ValueError(f"`functions` is {functions:,}, and the limit is {MAX_FUNCTIONS:,}.")
+        low, high = (
+            self.limits(np.empty(0)) if limits is None else arguments.interval("limits", limits)
+        )
+        self.covariate.require_domain("`limits`", low, high)
+        x = self.covariate.spaced([low, high], _POINTS)
+        x = np.union1d(x, self.fit.neighborhood[self.index].clip(low, high))
+
+        fit, points = self.fit, self._points(x)
+        bands = quantiles_at(fit, points, LEVELS, predictive_stream(fit, points, seed), False)
+        columns = {"x": x, "in_scope": scope_of(fit, points)[0]}
+        columns |= zip(COLUMNS, bands[which], strict=True)
+        if functions:
+            draws = location(fit.thinned(functions), points).T
+            columns |= {f"draw {number}": values for number, values in enumerate(draws)}
+        return pd.DataFrame(columns)
+
+    def moved(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's x and y, after moving it onto the line with its residual unchanged."""
+        x = rows.table.column(self.index)
+        on_line = dataclasses.replace(rows, table=self._points(x))
+        return x, rows.table.y() + (on_line.fitted() - rows.fitted())
+
+    def _points(self, x: np.ndarray) -> Table:
+        columns = [x if i == self.index else np.full(len(x), v) for i, v in enumerate(self.point)]
+        return Table(self.fit.model, columns)
+
+
+def read_slice(fit: Fit, along: str | None, at: Mapping[str, float] | None) -> Slice:
+    """The slice for the arguments of a public function."""
+    covariates, names = fit.model.covariates, list(fit.model.covariates)
+    if along is None and len(names) > 1:
+        raise ValueError(f"Name a covariate in `along`: {arguments.listing(map(repr, names))}.")
+    if not isinstance(at, Mapping | None):
+        raise TypeError(f"`at` must map covariates to values, not {at!r}.")
+    point = np.array([covariate.baseline for covariate in covariates.values()])
+    if not fit.is_prior:
+        point = point.clip(*fit.neighborhood.T)
+    for name, value in (at or {}).items():
+        index = arguments.place("at", name, names)
+        point[index] = arguments.number(f"at[{name!r}]", value)
+        covariates[name].require_domain(f"`at[{name!r}]`", value, value)
+    return Slice(fit, 0 if along is None else arguments.place("along", along, names), point)

@@ -1,0 +1,93 @@
+"""Whether the data contradict the prior, and how much the posterior owes to it."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..diagnostics.examination import Findings
+from ..diagnostics.order import MAX_NEW_TERMS
+from ..diagnostics.reduction import Reduction, reduce, triangle
+from ..diagnostics.sensitivity import moments, widened
+from ..fitting.doubts import prior_faults
+from ..fitting.units import StandardUnits
+from ..model.arguments import listing
+from ..model.table import Table
+from ..polynomial.design import monomials
+from ..polynomial.terms import count_terms
+from ..results.layout import Fit
+from ..sampling.marginal import tabulate
+from .report import Verdict
+from .residual_verdicts import deferred
+from .rows import Rows, read_rows
+
+_WIDER = 10
+_LEFT_AT_PRIOR = 0.7  # of the prior's sd: the data have removed under half of the variance
+_MOVED, _STRETCHED = 0.5, 1.5  # in posterior sds; as a ratio of sds
+_SCORES = ndtri((np.arange(64) + 0.5) / 64)
+
+
+def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) -> Verdict:
+    """The verdict on the fitted rows. ``findings`` are those on ``rows``."""
+    fit = rows.fit
+    reduction = _reduction(fit)
+    influence = _influence(fit, reduction)
+    if not (faults := prior_faults(fit.model, reduction)):
+        return Verdict("pass", f"The data do not contradict it. {influence}")
+    verdict = Verdict("fail", f"The data contradict it: {faults} {influence}")
+    causes = [name for name in ("order", "tails") if verdicts[name].status == "fail"]
+    if causes and not rows.held_out and not prior_faults(fit.model, _mended(rows, findings)):
+        return deferred(verdict, causes[0])
+    return verdict
+
+
+def _reduction(fit: Fit) -> Reduction:
+    """As ``fit`` made it for its warning."""
+    problem = StandardUnits(fit.table).problem
+    if "nu" in fit.noise:  # Take the best of a few draws, since the mean may lie between modes.
+        few, unit = fit.thinned(8), fit.model.sigma_scale
+        values = read_rows(fit, None, "raise").values(few.polynomial.coefficients.T)
+        residuals = (fit.table.y() - values.T) / unit
+        best = np.median(np.abs(residuals), axis=1).argmin()
+        sigma, nu = (np.median(fit.noise[name]) for name in ("sigma", "nu"))
+        problem = problem.without_outliers(residuals[best], sigma / unit, 1 / nu)
+    return problem.reduction(progress=False)
+
+
+def _mended(rows: Rows, findings: Findings) -> Reduction:
+    """The rows with their outliers pulled in, and with the missing orders fitted away."""
+    model, dx = rows.fit.model, rows.table.dx()
+    problem = StandardUnits(Table(model, [*rows.table.x(), findings.cleaned])).problem
+    order, n_terms = findings.climb.order, len(model.terms)
+    if (n_more := count_terms(len(dx), order) - n_terms) > min(len(rows) - n_terms, MAX_NEW_TERMS):
+        order, n_more = model.order, 0
+    steps = dx / model.steps[:, None]
+
+    def block(part: slice) -> np.ndarray:
+        return np.vstack([monomials(steps[:, part], order)[n_terms:], problem.block(part)])
+
+    upper = triangle(block, len(rows), n_more + n_terms + 1)[n_more:, n_more:]
+    return reduce(upper, problem.prior_mean, len(rows) - n_more, problem.min_rss)
+
+
+def _influence(fit: Fit, reduction: Reduction) -> str:
+    model = fit.model
+    names = np.array([*model.coefficient_names, "sigma"], object)
+    kept = fit.polynomial.coefficients.std(axis=0) > _LEFT_AT_PRIOR * model.priors.sd
+    (mean, sd), (wide_mean, wide_sd) = (_moments(reduction, factor) for factor in (1, _WIDER))
+    shift, stretch = np.abs(wide_mean - mean) / sd, wide_sd / sd
+    moved = [
+        f"{names[at]} moves by {shift[at]:.2g} sds"
+        if shift[at] > max(_MOVED, stretch[at] - 1)
+        else f"{names[at]} is {stretch[at]:.2g} times as uncertain"
+        for at in np.argsort(-np.maximum(shift, stretch - 1))
+        if shift[at] > _MOVED or stretch[at] > _STRETCHED
+    ]
+    left = f"They left {listing(names[:-1][kept])} at the prior."
+    return (
+        f"{left if kept.any() else 'They inform every term.'} With bounds {_WIDER} times wider, "
+        f"{listing(moved, 5) or 'nothing moves by half a posterior sd'}."
+    )
+
+
+def _moments(reduction: Reduction, factor: float) -> np.ndarray:
+    wide = widened(reduction, factor)
+    return factor * np.array(moments(wide, np.exp(tabulate(wide).quantile(_SCORES))))

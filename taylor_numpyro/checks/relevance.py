@@ -1,0 +1,113 @@
+"""How far each covariate, and each term, moves f over the neighborhood."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..model import arguments
+from ..polynomial.polynomial import Polynomial
+from ..polynomial.terms import Terms
+from ..results.container import Result
+from ..results.layout import SAMPLE_DIMS, as_index, read_result
+from ..runtime import map_threads, numerics
+
+_GRID = 33
+_SETTINGS = 128
+
+
+def relevance(idata: Result, size: float) -> xr.Dataset:
+    """The posterior of how far f moves over the neighborhood, in the response's units.
+
+    A term's move is its greatest value in the neighborhood less its least. A covariate's is the
+    same for f, as that covariate crosses its range and the others stand wherever it matters most,
+    so that a pure interaction counts. Noise can only add to a move: where the data say little, it
+    is large, and the covariate cannot be ruled out.
+
+    Args:
+        idata: A result.
+        size: The least move that would matter to you, in the response's units.
+
+    Returns:
+        ``covariate_move`` over (chain, draw, covariate) and ``term_move`` over (chain, draw,
+        term), with ``covariate_probability`` and ``term_probability`` that each exceeds ``size``.
+
+    >>> tn.relevance(idata, size=200)["covariate_probability"].values.round(1)
+    array([1., 1., 1.])
+    """
+    fit, size = read_result(idata), arguments.positive("size", size)
+    model, f = fit.model, fit.polynomial
+    pairs = zip(model.covariates.values(), fit.neighborhood, strict=True)
+    box = np.array([covariate.offset(ends) for covariate, ends in pairs])
+    with numerics():
+        weights = f.coefficients * model.terms.multiplicity
+        by_covariate = map_threads(
+            lambda i: _covariate_move(f, model.terms, box, i), range(len(box))
+        )
+        moves = {
+            "covariate": np.column_stack(list(by_covariate)),
+            "term": (np.abs(weights) * _monomial_ranges(model.terms, box))[:, 1:],
+        }
+    variables: dict[str, tuple] = {}
+    for dim, move in moves.items():
+        variables[f"{dim}_move"] = (
+            (*SAMPLE_DIMS, dim),
+            move.reshape(*fit.sample_shape, move.shape[1]),
+        )
+        variables[f"{dim}_probability"] = dim, np.mean(move > size, axis=0)
+    labels = {"covariate": tuple(model.covariates), "term": model.coefficient_names[1:]}
+    return xr.Dataset(
+        variables, fit.samples | {dim: as_index(each) for dim, each in labels.items()}
+    )
+
+
+def relevance_table(idata: Result, size: float) -> pd.DataFrame:
+    """``relevance`` as a table: each move's quantiles, and its probability of exceeding ``size``.
+
+    >>> tn.relevance_table(idata, size=200).loc["covariate"].columns.tolist()
+    ['5%', '50%', '95%', 'probability']
+    """
+    found, tables = relevance(idata, size), {}
+    for dim in ("covariate", "term"):
+        quantiles = np.quantile(found[f"{dim}_move"].values, [0.05, 0.5, 0.95], axis=(0, 1))
+        table = pd.DataFrame(
+            np.reshape(quantiles, (3, -1)).T, found.indexes[dim], ["5%", "50%", "95%"]
+        )
+        table = table.map(lambda move: float(f"{move:.3g}"))
+        tables[dim] = table.assign(probability=found[f"{dim}_probability"].values.round(3))
+    return pd.concat(tables, names=["kind", "name"])
+
+
+def _monomial_ranges(terms: Terms, box: np.ndarray) -> np.ndarray:
+    """The greatest value of each monomial in a box of offsets (M, 2), less its least."""
+    extremes = np.ones((2, len(terms)))
+    for (low, high), powers in zip(box, terms.exponents.T, strict=True):
+        candidates = np.array([low, high, np.clip(0, low, high)])[:, None] ** powers
+        products = (extremes[:, None] * candidates).reshape(6, -1)
+        extremes = np.array([products.min(axis=0), products.max(axis=0)])
+    return extremes[1] - extremes[0]
+
+
+def _covariate_move(f: Polynomial, terms: Terms, box: np.ndarray, index: int) -> np.ndarray:
+    """The widest range of f along one covariate, among some settings of the others: (S,)."""
+    own = np.flatnonzero(terms.exponents[:, index])
+    weights, exponents = f.coefficients[:, own] * terms.multiplicity[own], terms.exponents[own]
+    along = np.linspace(box[index, 0], box[index, 1], _GRID) ** exponents[:, [index]]
+    partners = [[i for i in terms.indices[at] if i != index] for at in own]
+
+    def spread(settings: np.ndarray) -> np.ndarray:
+        factors = np.ones((len(settings), len(own)))
+        for at, others in enumerate(partners):
+            factors[:, at] = settings[:, others].prod(axis=1)
+        return np.ptp((weights * factors) @ along, axis=1)
+
+    # Up to order 2 the others only tilt the slope, so one of two opposite corners is the widest.
+    pairs = np.flatnonzero(terms.orders[own] == 2)
+    rising = weights[:, pairs] @ exponents[pairs] > 0
+    settings = [np.where(side, box[:, 1], box[:, 0]) for side in (rising, ~rising)]
+    if terms.order > 2 and len(box) > 1:
+        places = np.random.default_rng(0).choice(
+            [0, 0, 0.25, 0.5, 0.75, 1, 1], (_SETTINGS, len(box))
+        )
+        places[:, index] = 0
+        settings += list((box[:, 0] + np.unique(places, axis=0) * np.ptp(box, axis=1))[:, None])
+    return np.max([spread(setting) for setting in settings], axis=0)

@@ -1,0 +1,159 @@
+"""The findings on the residuals, in the user's names, each with its next step."""
+
+from ..diagnostics import noise, order
+from ..diagnostics.examination import Findings
+from ..model.printing import term_in_words
+from .report import Verdict, chance
+from .rows import Rows
+
+_NOISE_CHECKS = ("tails", "scatter", "independence")
+_BEYOND_SCATTER = 4  # a ν below this is no remnant of uneven scatter
+
+
+def residual_verdicts(rows: Rows, findings: Findings, group: str | None) -> dict[str, Verdict]:
+    """The verdicts on order, tails, scatter and independence."""
+    names = list(rows.fit.model.covariates)
+    verdicts = {"order": _order(rows, findings, names)}
+    if findings.tails is None:
+        reason = (
+            "Most or all rows lie exactly on a polynomial, so there is no noise to judge."
+            if findings.noiseless
+            else _too_few(findings.climb.end.spare, noise.MIN_SPARE)
+        )
+        return verdicts | dict.fromkeys(_NOISE_CHECKS, Verdict("skipped", reason))
+
+    verdicts["tails"] = _tails(rows, findings.tails)
+    verdicts["scatter"] = _scatter(findings.scatter, names)
+    verdicts["independence"] = _independence(findings, names, group)
+    mended = findings.climb.settled and not (findings.lack_of_fit and findings.lack_of_fit.found)
+    for name in _NOISE_CHECKS:
+        if verdicts["order"].status == "fail" and not mended:
+            verdicts[name] = deferred(verdicts[name], "order")
+    if verdicts["scatter"].status == "fail" and findings.tails.nu > _BEYOND_SCATTER:
+        verdicts["tails"] = deferred(verdicts["tails"], "scatter")
+    return verdicts
+
+
+def deferred(verdict: Verdict, cause: str) -> Verdict:
+    """Withdraw a failure that another fault could have caused."""
+    reason = f"It would fail, but the failed {cause} check could be the cause. Fix that first."
+    return Verdict("skipped", reason) if verdict.status == "fail" else verdict
+
+
+def _too_few(spare: int, needed: int) -> str:
+    return f"Too few rows: it needs {needed} more than the terms, and has {spare} more."
+
+
+def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
+    climb, replicates, own = findings.climb, findings.lack_of_fit, rows.fit.model.order
+    gap = climb.gap
+    if gap and gap.found:
+        first, *others = (term_in_words(names, term) for term in gap.terms)
+        step = f"raise the order to {climb.order} or narrow the neighborhood"
+        if climb.order > max(gap.order, own + 2) or (replicates and replicates.found):
+            step = "narrow the neighborhood or transform a covariate, as a low order will not do"
+        too = f" The data also call for {' and '.join(others)}." * bool(others)
+        return Verdict(
+            "fail",
+            f"{first} is missing: {step}.{too} Terms of order {gap.order} explain "
+            f"{_percent(gap.share)} of the residual variance ({chance(gap.p)}).",
+        )
+    if replicates and replicates.found:
+        return Verdict(
+            "fail",
+            f"The means of replicated runs miss the fit by {replicates.ratio:.2g} times as much as "
+            f"their pure error allows ({chance(replicates.p)}): raise the order, with more levels "
+            "of the covariates if need be, or narrow the neighborhood. Replicates that were run "
+            "together and share an error look the same.",
+        )
+    said = []
+    if gap and gap.n_seen:
+        said.append(f"Terms of order {own + 1} do not explain the residuals ({chance(gap.p)}).")
+        if gap.n_seen < gap.n_terms:
+            said.append(f"Only {gap.n_seen:,} of those {gap.n_terms:,} terms could be tried.")
+    if replicates:
+        said.append(f"Replicated runs show no lack of fit ({chance(replicates.p)}).")
+    if said:
+        return Verdict("pass", " ".join(said))
+    if gap:
+        return Verdict("skipped", f"The covariates take too few values to show order {own + 1}.")
+    if findings.noiseless:
+        return Verdict("pass", "Most or all rows lie exactly on a polynomial of this order.")
+    return Verdict("skipped", _too_few(climb.start.spare, order.MIN_SPARE + 1))
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.02 else f"{100 * share:.1g}%"
+
+
+def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
+    family = rows.fit.model.family
+    if not tails.found:
+        size = "barely" if tails.p < 0.01 else "no"
+        return Verdict(
+            "pass",
+            f"The tails are {size} heavier than the family allows ({chance(tails.p)}).",
+        )
+    step = "correct or drop the wild rows" if family.heaviest else 'use family="student_t"'
+    return Verdict(
+        "fail",
+        f"The tails are heavier than the {family.name} family allows: {step}, or model the log of "
+        f"a skewed response. The residuals look like a Student-t with ν near {tails.nu:.2g} "
+        f"({chance(tails.p)}), and the farthest, at position {rows.positions[tails.farthest]}, is "
+        f"{tails.distance:.3g} scales out.",
+    )
+
+
+def _scatter(scatter: noise.Scatter | None, names: list[str]) -> Verdict:
+    if scatter is None:
+        return Verdict("skipped", "No covariate varies.")
+    if not scatter.found:
+        size = "barely changes" if scatter.p < 0.01 else "does not change"
+        return Verdict(
+            "pass", f"The noise {size} with a covariate or the fitted value ({chance(scatter.p)})."
+        )
+    name = [*names, "the fitted value"][scatter.variable]
+    places = ("both ends", "the middle") if scatter.bent else ("the high end", "the low end")
+    large, small = places if scatter.ratio > 1 else places[::-1]
+    return Verdict(
+        "fail",
+        f"The noise changes with {name}: narrow the neighborhood or, if it grows with the "
+        f"response, model the response's log. It is {max(scatter.ratio, 1 / scatter.ratio):.2g} "
+        f"times as large at {large} as at {small} ({chance(scatter.p)}), so intervals are too "
+        f"narrow at {large}.",
+    )
+
+
+def _independence(findings: Findings, names: list[str], group: str | None) -> Verdict:
+    links = findings.dependence
+    if not links:
+        return Verdict("skipped", "The rows are sorted by the response, and no covariate varies.")
+    places = {"group": f"within {group}", "rows": "in row order"}
+    if (link := links[0]).found:
+        step = "average each run of neighbors into one row, or add what drifts as a covariate"
+        if isinstance(link.source, int):
+            also = any(each.found and each.source == "rows" for each in links)
+            where = f"along {names[link.source]}" + " and in row order" * also
+            step = (
+                "average neighboring rows or, if f wiggles on that scale, narrow the neighborhood"
+            )
+        else:
+            where = places[link.source]
+        if link.source == "group":
+            step = "fit each group alone or the groups' means, or add 0/1 columns for the groups"
+        effect = "narrow" if link.narrowing > 1 else "wide"
+        return Verdict(
+            "fail",
+            f"The residuals are correlated {where}: {step}. The correlation is "
+            f"{link.correlation:.2f} ({chance(link.p)}), which can make intervals "
+            f"{max(link.narrowing, 1 / link.narrowing):.2g} times too {effect}.",
+        )
+    tried = sorted({places.get(str(link.source), "along a covariate") for link in links})
+    least = min(link.p for link in links)
+    size = "barely" if least < 0.01 else "not"
+    said = f"The residuals are {size} correlated {' or '.join(tried)} ({chance(least)})."
+    if places["rows"] not in tried:
+        said += " Row order was not tried, as the rows are sorted by the response."
+    if group is not None and places["group"] not in tried:
+        said += f" {group} was not tried: its groups are single rows, or the terms absorb them."
+    return Verdict("pass", said)

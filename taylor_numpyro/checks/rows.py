@@ -1,0 +1,82 @@
+"""The rows that a check looks at: the fitted ones, or held-out ones."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..model.arguments import suggestion
+from ..model.columns import read_labels
+from ..model.table import Table, read_table
+from ..polynomial.design import design_matrix
+from ..results.layout import Fit
+from ..runtime import chunks, map_threads
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """Rows, beside the user's table that they came from, if it was given."""
+
+    fit: Fit
+    table: Table
+    positions: np.ndarray  # in the user's table
+    held_out: bool
+    data: Any
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Some of the rows."""
+        return dataclasses.replace(
+            self, table=self.table.take(rows), positions=self.positions[rows]
+        )
+
+    def at_most(self, count: int) -> Self:
+        """All rows, or a fixed random sample of them."""
+        if len(self) <= count:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self), count, replace=False)))
+
+    def values(self, coefficients: np.ndarray) -> np.ndarray:
+        """One polynomial (P,) or several (P, S) at each row: (n,) or (n, S)."""
+        order = self.fit.model.order
+        parts = chunks(len(self), 2**18 // len(coefficients))
+        blocks = map_threads(
+            lambda at: design_matrix(self.table.dx(at).T, order) @ coefficients, parts
+        )
+        return np.concatenate(list(blocks))
+
+    def fitted(self) -> np.ndarray:
+        """The posterior mean of the polynomial, shape (n,)."""
+        return self.values(self.fit.polynomial.coefficients.mean(axis=0))
+
+    def column(self, name: str) -> pd.Series:
+        """A covariate, or any column of the user's table."""
+        covariates = list(self.fit.model.covariates)
+        if not isinstance(name, str):
+            raise TypeError(f"Name a column of `data` by a string, not by a {type(name).__name__}.")
+        if name in covariates:
+            return pd.Series(self.table.column(covariates.index(name)))
+        if self.data is None:
+            raise ValueError(
+                f"{name!r} is not a covariate, and a result keeps no other columns; pass the table "
+                f"that has it as `data`. {suggestion(name, covariates)}"
+            )
+        labels = read_labels(self.data, name, beside=covariates[0])
+        if labels.shape != self.table.columns[0].shape:
+            raise ValueError(f"Column {name!r} has shape {labels.shape}; give it one value a row.")
+        return pd.Series(labels[self.positions]).infer_objects()
+
+
+def read_rows(fit: Fit, data: Any, missing: str) -> Rows:
+    """The rows of ``data``, which count as held out unless they are the fitted ones."""
+    if data is None:
+        return Rows(fit, fit.table, fit.positions.to_numpy(), False, None)
+    table = read_table(fit.model, data, response=not fit.is_prior, missing=missing)
+    same = all(
+        np.array_equal(table.column(index), own) for index, own in enumerate(fit.table.columns)
+    )
+    positions = np.arange(len(table)) if table.kept is None else table.kept
+    return Rows(fit, table, positions, not same, data)

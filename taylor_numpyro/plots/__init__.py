@@ -1,0 +1,1 @@
+"""Pictures of the tables that ``checks`` computes. The only user of Matplotlib."""

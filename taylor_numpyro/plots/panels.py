@@ -1,0 +1,256 @@
+"""Single panels. Each public one makes its table and draws it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from ..checks.binned import binned_table
+from ..checks.containment import step_bound
+from ..checks.histogram import histogram_table
+from ..checks.prediction import Slice, read_slice
+from ..checks.rows import Rows, read_rows
+from ..model.arguments import listing
+from ..model.printing import show
+from ..results.container import Result
+from ..results.layout import Fit, read_result
+from ..runtime import numerics
+from . import style
+
+MAX_POINTS = 1500
+_LOG_AXIS = 30  # A log-transformed covariate gets a log axis once it spans this factor.
+_STEP = (":", "intercept ± delta_f")
+_BOUND: dict[str, Any] = {"color": "black", "linewidth": 1.2}
+
+
+def plot_histogram(
+    idata: Result,
+    data: Any = None,
+    *,
+    residuals: bool = False,
+    bins: int | Sequence[float] | None = None,
+    seed: int = 0,
+    missing: Literal["raise", "drop"] = "raise",
+    ax: Axes | None = None,
+) -> Axes:
+    """The response's histogram under predictive ribbons; for a prior, the marginal of f.
+
+    It draws ``histogram_table``, which has the arguments, onto ``ax`` or a new figure.
+
+    >>> tn.plot_histogram(idata, residuals=True).get_xlabel()
+    'residual of sales'
+    """
+    table = histogram_table(idata, data, residuals=residuals, bins=bins, seed=seed, missing=missing)
+    return _with_legend(draw_histogram(style.one_axes(ax), read_result(idata), table, residuals))
+
+
+def plot_binned(
+    idata: Result,
+    against: str | None = None,
+    data: Any = None,
+    *,
+    residuals: bool = False,
+    bins: int | Sequence[float] | None = None,
+    seed: int = 0,
+    missing: Literal["raise", "drop"] = "raise",
+    ax: Axes | None = None,
+) -> Axes:
+    """Binned medians or residuals against a covariate, a left-out column or the fitted value.
+
+    It draws ``binned_table``, which has the arguments, onto ``ax`` or a new figure. Under an
+    adequate model about one point in five lies outside its ribbons, in no pattern.
+
+    >>> tn.plot_binned(idata, "temperature", residuals=True).get_xlabel()
+    'temperature'
+    """
+    table = binned_table(
+        idata, against, data, residuals=residuals, bins=bins, seed=seed, missing=missing
+    )
+    fit = read_result(idata)
+    return _with_legend(draw_binned(style.one_axes(ax), fit, table, against, residuals))
+
+
+def plot_prediction(
+    idata: Result,
+    along: str | None = None,
+    data: Any = None,
+    *,
+    at: Mapping[str, float] | None = None,
+    limits: tuple[float, float] | None = None,
+    variable: Literal["y", "mu"] = "y",
+    functions: int = 0,
+    seed: int = 0,
+    missing: Literal["raise", "drop"] = "raise",
+    ax: Axes | None = None,
+) -> Axes:
+    """Ribbons and function draws along one covariate, hatched where they are out of scope.
+
+    It draws ``prediction_table``, which has the arguments, onto ``ax`` or a new figure. The dots
+    are up to 1,500 of the fitted rows, or of ``data``. With several covariates, each is moved to
+    the plotted values of the others and keeps its residual.
+
+    >>> tn.plot_prediction(idata, "temperature", at={"price": 300}).get_title("right")
+    'at price 300, bookings 1000'
+    """
+    fit = read_result(idata)
+    line = read_slice(fit, along, at)
+    with numerics():
+        rows = read_rows(fit, data, missing).at_most(MAX_POINTS)
+        limits = line.limits(rows.table.column(line.index)) if limits is None else limits
+        table = line.table(limits, variable, functions, seed)
+        ax = draw_prediction(style.one_axes(ax), line, table, variable, rows)
+    return _with_legend(ax)
+
+
+def _with_legend(ax: Axes) -> Axes:
+    ax.legend(fontsize="small", loc="best")
+    return ax
+
+
+def draw_histogram(
+    ax: Axes,
+    fit: Fit,
+    table: pd.DataFrame,
+    residuals: bool,
+    bounds: tuple[float, float] | None = None,
+) -> Axes:
+    """Draw a ``histogram_table``."""
+    edges, response = table[["low", "high"]].to_numpy(), fit.model.response
+    if fit.is_prior:
+        ax.fill_between(edges.ravel(), table["share"].repeat(2), color=style.SHADES[2], linewidth=0)
+        _draw_bounds(ax.axvline, fit, bounds)
+        style.label(ax, "f at the rows", response, "probability")
+    else:
+        style.ribbons(ax, edges, table, "predicted")
+        ax.plot(edges.ravel(), table["observed"].repeat(2), color="black", label="observed")
+        name = f"residual of {response}" if residuals else response
+        style.label(ax, "residuals" if residuals else "response", name, "rows")
+    ax.set_ylim(bottom=0)
+    return ax
+
+
+def draw_binned(
+    ax: Axes,
+    fit: Fit,
+    table: pd.DataFrame,
+    against: str | None,
+    residuals: bool,
+    bounds: tuple[float, float] | None = None,
+) -> Axes:
+    """Draw a ``binned_table``."""
+    edges, response = _bin_edges(ax, table), fit.model.response
+    logarithmic = _scale_axis(ax, fit, against, edges)
+    style.ribbons(ax, edges, table, "prior" if fit.is_prior else "predicted")
+    if fit.is_prior:
+        _draw_bounds(ax.axhline, fit, bounds)
+    else:
+        middles = np.sqrt(edges.prod(axis=1)) if logarithmic else edges.mean(axis=1)
+        look: dict[str, Any] = {
+            "color": "black",
+            "markeredgecolor": "white",
+            "markeredgewidth": 0.7,
+        }
+        ax.plot(middles, table["observed"], "o", label="observed", **look)
+    if residuals:
+        ax.axhline(0, color="0.4", linewidth=0.6, linestyle=":")
+    x = f"fitted {response}" if against is None else against
+    y = f"residual of {response}" if residuals else response
+    style.label(ax, "binned residuals" if residuals else "binned medians", x, y)
+    return ax
+
+
+def draw_prediction(ax: Axes, line: Slice, table: pd.DataFrame, variable: str, rows: Rows) -> Axes:
+    """Draw a ``prediction_table``, with the rows of a fit or the bounds of a prior."""
+    fit, x = line.fit, table["x"].to_numpy()
+    _scale_axis(ax, fit, line.name, x)
+    style.ribbons(
+        ax, x, table, "prior" if fit.is_prior else "predicted" if variable == "y" else "f"
+    )
+    if len(draws := table.filter(like="draw ").to_numpy().T):
+        curves = np.stack(np.broadcast_arrays(x, draws), axis=-1)
+        look: dict[str, Any] = {"colors": style.DARK, "linewidths": 0.5, "alpha": 0.5}
+        ax.add_collection(LineCollection(list(curves), label="draws of f", **look))
+    if fit.is_prior:
+        _draw_step_bounds(ax, line)
+    else:
+        _hatch(ax, x, table["in_scope"].to_numpy())
+        across, up = line.moved(rows)
+        shown = (across >= x[0]) & (across <= x[-1])
+        size = np.clip(40 / np.sqrt(len(rows)), 1.2, 4)
+        look = {"color": "black", "markersize": size, "markeredgewidth": 0, "label": "observed"}
+        ax.plot(across[shown], up[shown], "o", **look)
+    ax.margins(x=0.015)
+    held = [f"{name} {show(v)}" for name, v in zip(fit.model.covariates, line.point, strict=True)]
+    del held[line.index]
+    style.label(ax, f"at {listing(held, 2)}" if held else "", line.name, fit.model.response)
+    return ax
+
+
+def _bin_edges(ax: Axes, table: pd.DataFrame) -> np.ndarray:
+    """Where to draw each bin, shape (B, 2). Labels and dates also get their ticks."""
+    if "level" in table:
+        places = np.arange(len(table))
+        turn = 90 if table["level"].str.len().sum() > 40 else 0
+        ax.set_xticks(places, table["level"], rotation=turn, **style.AS_TYPED)
+        return places[:, None] + [-0.35, 0.35]
+    edges = table[["low", "high"]].to_numpy()
+    if edges.dtype.kind == "M":
+        edges = dates.date2num(edges)
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    if np.all(edges[:, 0] == edges[:, 1]):
+        gaps = np.diff(edges[:, 0]) if len(edges) > 1 else np.ones(1)
+        nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))[: len(edges)]
+        return edges + np.outer(nearest, [-0.3, 0.3])
+    return edges
+
+
+def _scale_axis(ax: Axes, fit: Fit, name: str | None, x: np.ndarray) -> bool:
+    covariate = fit.model.covariates.get(name or "")
+    wide = bool(covariate and covariate.transform == "log" and 0 < _LOG_AXIS * x.min() < x.max())
+    if wide:
+        ax.set_xscale("log")
+    return wide
+
+
+def _hatch(ax: Axes, x: np.ndarray, in_scope: np.ndarray) -> None:
+    inside = x[in_scope]
+    spans = [(x[0], inside[0]), (inside[-1], x[-1])] if len(inside) else [(x[0], x[-1])]
+    look: dict[str, Any] = {
+        "facecolor": "none",
+        "edgecolor": "0.65",
+        "hatch": "///",
+        "linewidth": 0,
+    }
+    spans = [(low, high) for low, high in spans if high - low > 1e-6 * (x[-1] - x[0])]
+    for count, (low, high) in enumerate(spans):
+        ax.axvspan(low, high, label=None if count else "out of scope", **look)
+
+
+def _draw_bounds(rule: Any, fit: Fit, bounds: tuple[float, float] | None) -> None:
+    """Rules at the intercept's bounds, and at the user's or else one ``delta_f`` beyond."""
+    intercept, reach = np.array(fit.model.prior.intercept), step_bound(fit.model)
+    outer = intercept + np.array([-reach, reach]) if bounds is None else bounds
+    kinds = [(intercept, "--", "intercept"), (outer, *(("-.", "bounds") if bounds else _STEP))]
+    for (low, high), dashes, name in kinds:
+        rule(low, linestyle=dashes, label=name, **_BOUND)
+        rule(high, linestyle=dashes, **_BOUND)
+
+
+def _draw_step_bounds(ax: Axes, line: Slice) -> None:
+    """Bars for what was said of f at the baseline and one step from it, if the line meets it."""
+    model, (below, above) = line.fit.model, line.covariate.one_step
+    baselines = np.array([covariate.baseline for covariate in model.covariates.values()])
+    if np.delete(line.point != baselines, line.index).any():
+        return
+    intercept, reach = np.array(model.prior.intercept), step_bound(model) * np.array([-1, 1])
+    bars = [([line.covariate.baseline], intercept, "--", "intercept")]
+    bars.append(([below, above], intercept + reach, *_STEP))
+    for places, ends, dashes, name in bars:
+        x, y = np.broadcast_arrays(np.array(places)[:, None], ends)
+        ax.plot(style.broken(x), style.broken(y), linestyle=dashes, label=name, **_BOUND)
+        ax.plot(x.ravel(), y.ravel(), "_", markersize=10, **_BOUND)
