@@ -5,7 +5,7 @@ import os
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
@@ -26,6 +26,7 @@ MEMORY_LIMIT = psutil.virtual_memory().total // 2
 QUIET_SECONDS = 2.0
 
 _lock = threading.RLock()
+_worker = threading.local()
 _thread_pools = functools.cache(ThreadpoolController)
 
 
@@ -34,34 +35,51 @@ def numerics() -> Iterator[None]:
     """Scope one public computation: float64, single-threaded BLAS, one caller at a time.
 
     We thread over chains and chunks ourselves, and idle BLAS workers would spin on those cores.
-    The lock is there because BLAS's setting and NumPyro's handler stack are process-wide.
+    The lock is there because BLAS's setting is process-wide.
     """
     with _lock, jax.enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
         yield
 
 
+def cpu() -> Any:
+    """This host's CPU, which runs all JAX code but NUTS on other devices."""
+    return jax.local_devices(backend="cpu")[0]
+
+
 @functools.cache
-def _workers(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, since a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(CORES, thread_name_prefix="taylor_numpyro")
+def _workers(process: int, job: str) -> ThreadPoolExecutor:
+    """Pools for each process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(CORES, thread_name_prefix=f"taylor_numpyro {job}")
 
 
 def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield ``function(item)`` in order, computed on all cores.
 
-    It must not trace JAX code or use these threads itself. Keep each call short: Ctrl-C cancels
-    the waiting ones, but the running ones go on to their end.
+    Within such a call the cores are taken, so an inner map runs in turn. After Ctrl-C, a running
+    call goes on to its end or to its next inner item, so keep those short.
     """
-    if len(items) == 1:
-        yield function(items[0])
+    outer = getattr(_worker, "stop", None)
+    if outer or len(items) == 1:
+        for item in items:
+            if outer and outer.is_set():
+                raise CancelledError
+            yield function(item)
         return
 
-    yield from _workers(os.getpid()).map(functools.partial(_in_float64, function), items)
+    def work(item: Item) -> Result:
+        _worker.stop = stop
+        return _in_float64(function, item)
+
+    stop = threading.Event()
+    try:
+        yield from _workers(os.getpid(), "map").map(work, items)
+    finally:
+        stop.set()
 
 
 def in_background(function: Callable[[], Result]) -> Future[Result]:
     """Start a call on another core."""
-    return _workers(os.getpid()).submit(_in_float64, function)
+    return _workers(os.getpid(), "background").submit(_in_float64, function)
 
 
 def _in_float64(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -78,6 +96,12 @@ def chunks(stop: int, size: int, start: int = 0) -> list[slice]:
 def padded(block: np.ndarray, size: int) -> np.ndarray:
     """A matrix with rows of zeros added up to ``size``, so that it compiles nothing new."""
     return block if len(block) == size else np.pad(block, [(0, size - len(block)), (0, 0)])
+
+
+def padded_length(length: int, least: int) -> int:
+    """The next of a few sizes: ``least`` and its doublings to 256, then four to each doubling."""
+    power = max(1 << (length - 1).bit_length(), least)
+    return power if power <= 256 else length + -length % (power // 8)
 
 
 def require_memory(n_floats: int, what: str, advice: str) -> None:

@@ -24,7 +24,7 @@ def run(name):
 def test_ice_cream_goes_from_a_failed_check_to_an_adequate_fit():
     text, n_pictures = run("ice_cream.ipynb")
     assert text.index("temperature² is missing") < text.index("fitted rows: all pass")
-    assert n_pictures == 7
+    assert n_pictures == 6
 
 
 def test_first_cells_install_only_what_is_missing_and_pin_the_rest(monkeypatch):

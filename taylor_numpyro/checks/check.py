@@ -10,7 +10,7 @@ from ..diagnostics.examination import examine
 from ..diagnostics.order import columns_tried
 from ..fitting.doubts import convergence_faults
 from ..results.container import Result
-from ..results.layout import SAMPLE_DIMS, Fit, read_result
+from ..results.layout import Fit, read_result
 from ..runtime import numerics
 from .held_out import held_out_verdicts
 from .prior_verdict import prior_verdict
@@ -87,19 +87,14 @@ def _codes(labels: pd.Series) -> np.ndarray:
 
 
 def _convergence_verdict(fit: Fit) -> Verdict:
-    if fit.attrs["sampler"] == "exact":
+    if fit.sampler == "exact":
         if (count := int(np.prod(fit.sample_shape))) < MIN_ESS:
             return Verdict("fail", f"{count} draws are fewer than {MIN_ESS}. Raise `draws`.")
         return Verdict("pass", f"The {count:,} draws are exact and independent.")
-    if "sample_stats" not in fit.groups:
+    if not (stats := fit.stats):
         return Verdict("skipped", "The result has lost its `sample_stats`.")
-    stats = {
-        str(name): values.transpose(*SAMPLE_DIMS).values
-        for name, values in fit.groups["sample_stats"].items()
-    }
-    draws = np.column_stack([fit.polynomial.coefficients, *fit.noise.values()])
-    found = convergence(draws.reshape(*fit.sample_shape, -1))
-    if faults := convergence_faults([*fit.model.coefficient_names, *fit.noise], found, stats):
+    found = convergence(np.moveaxis(fit.values, 0, -1))
+    if faults := convergence_faults(fit.model.parameter_names, found, stats):
         return Verdict("fail", faults)
     return Verdict(
         "pass",

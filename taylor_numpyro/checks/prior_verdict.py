@@ -1,7 +1,6 @@
 """Whether the data contradict the prior, and how much the posterior owes to it."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from ..diagnostics.examination import Findings
 from ..diagnostics.order import MAX_NEW_TERMS
@@ -22,7 +21,7 @@ from .rows import Rows, read_rows
 _WIDER = 10
 _LEFT_AT_PRIOR = 0.7  # of the prior's sd: the data have removed under half of the variance
 _MOVED, _STRETCHED = 0.5, 1.5  # in posterior sds; as a ratio of sds
-_SCORES = ndtri((np.arange(64) + 0.5) / 64)
+_LEVELS = (np.arange(64) + 0.5) / 64
 
 
 def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) -> Verdict:
@@ -90,4 +89,4 @@ def _influence(fit: Fit, reduction: Reduction) -> str:
 
 def _moments(reduction: Reduction, factor: float) -> np.ndarray:
     wide = widened(reduction, factor)
-    return factor * np.array(moments(wide, np.exp(tabulate(wide).quantile(_SCORES))))
+    return factor * np.array(moments(wide, np.exp(tabulate(wide).quantile(_LEVELS))))

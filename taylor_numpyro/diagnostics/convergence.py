@@ -5,6 +5,7 @@ computes them one quantity at a time.
 """
 
 import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -33,26 +34,41 @@ class Convergence(NamedTuple):
         return np.minimum(self.ess_bulk, self.ess_tail)
 
     @property
-    def ok(self) -> bool:
-        return bool(np.all(self.r_hat <= MAX_R_HAT) and np.all(self.ess >= MIN_ESS))
+    def ok(self) -> np.ndarray:
+        return np.all((self.r_hat <= MAX_R_HAT) & (self.ess >= MIN_ESS), axis=-1)
 
 
 def convergence(draws: np.ndarray) -> Convergence:
-    """Diagnose draws of shape (chain, draw, quantity)."""
-    n_chains, n_draws, n_quantities = draws.shape
+    """Diagnose draws of shape (..., chain, draw, quantity)."""
+    *fits, n_chains, n_draws, n_quantities = draws.shape
     if n_draws < 4:
-        return Convergence(*np.full((3, n_quantities), np.nan))
+        return Convergence(*np.full((3, *fits, n_quantities), np.nan))
+    series = np.moveaxis(draws, -1, -3).reshape(-1, n_chains, n_draws)
     values = int(np.clip(draws.size // CORES, *_CHUNK_VALUES))
-    parts = chunks(n_quantities, values // (n_chains * n_draws))
-    results = map_threads(lambda part: _diagnose(np.moveaxis(draws[..., part], -1, 0)), parts)
-    return Convergence(*np.concatenate(list(results), axis=1))
+    parts = chunks(len(series), values // (n_chains * n_draws))
+    results = np.concatenate(list(map_threads(lambda part: _diagnose(series[part]), parts)), axis=1)
+    return Convergence(*results.reshape(3, *fits, n_quantities))
 
 
 def e_fmi(energy: np.ndarray) -> np.ndarray:
     """Each chain's energy fraction of missing information: how freely it changes energy."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        change = np.sum(np.diff(energy) ** 2, axis=1)
-        return change / np.sum((energy - energy.mean(axis=1, keepdims=True)) ** 2, axis=1)
+        change, spread = np.diff(energy), energy - energy.mean(axis=-1, keepdims=True)
+        return np.vecdot(change, change) / np.vecdot(spread, spread)
+
+
+def symptoms(found: Convergence, stats: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """How often each thing went wrong in a run of NUTS, or in each of a stack of runs."""
+    samples = (-2, -1)
+    return {
+        "diverging": stats["diverging"].sum(samples),
+        "infinite": (~np.isfinite(stats["energy"])).sum(samples),
+        "deep": (stats["n_steps"] >= 2**MAX_TREE_DEPTH - 1).sum(samples),
+        "e_fmi": (e_fmi(stats["energy"]) < MIN_E_FMI).sum(-1),
+        "short": np.isnan(found.ess).sum(-1),
+        "r_hat": (found.r_hat > MAX_R_HAT).sum(-1),
+        "ess": (found.ess < MIN_ESS).sum(-1),
+    }
 
 
 def _diagnose(draws: np.ndarray) -> np.ndarray:

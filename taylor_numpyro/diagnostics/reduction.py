@@ -5,8 +5,9 @@ half-normal(1). In the basis of Z's right singular vectors, the coefficients are
 given σ. Zᵀ Z is never formed, since it squares the condition number.
 """
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -20,7 +21,10 @@ _CANCELLED = 1e-13  # a combination of columns this much smaller than they are i
 
 
 class Reduction(NamedTuple):
-    """Sufficient statistics. Vectors have shape (P,), and are coordinates in ``basis``."""
+    """Sufficient statistics. Vectors have shape (P,), and are coordinates in ``basis``.
+
+    Those of several fits are stacked along a first axis, which σ and the answers then have too.
+    """
 
     basis: Array  # (P, P), orthonormal columns
     singular: Array  # exactly 0 where the data see nothing
@@ -29,9 +33,13 @@ class Reduction(NamedTuple):
     rss: Array  # what no coefficient can explain
     n_rows: Array
 
+    def take(self, fits: Any) -> "Reduction":
+        """Index the first axis; ``np.newaxis`` makes a stack of one."""
+        return Reduction(*(np.asarray(field)[fits] for field in self))
+
     @property
-    def rank(self) -> int:
-        return int(np.count_nonzero(self.singular))
+    def rank(self) -> Array:
+        return (self.singular != 0).sum(axis=-1)
 
     @property
     def surprise(self) -> Array:
@@ -40,26 +48,33 @@ class Reduction(NamedTuple):
 
     def conditional(self, sigma: Array) -> tuple[Array, Array]:
         """The posterior mean and sd of each coordinate given σ: () or (S,) gives (P,) or (S, P)."""
-        singular, projected, prior_mean = (
-            _column(vector, sigma) for vector in (self.singular, self.projected, self.prior_mean)
-        )
-        weight = 1 / (singular**2 + sigma**2)
-        mean = (singular * projected + sigma**2 * prior_mean) * weight
-        return mean.T, (sigma * namespace(weight).sqrt(weight)).T
+        xp = namespace(sigma)
+        spread, stretch = self._layout(sigma)
+        singular, projected, prior_mean = map(stretch, self[1:4])
+        weight = 1 / (singular**2 + spread**2)
+        mean = (singular * projected + spread**2 * prior_mean) * weight
+        sd = spread * xp.sqrt(weight)
+        return (mean.mT, sd.mT) if np.ndim(sigma) > np.ndim(self.rss) else (mean, sd)
 
     def log_marginal(self, log_sigma: Array) -> Array:
         """The log posterior density of log σ, up to a constant, for shape () or (S,)."""
         xp = namespace(log_sigma)
         variance = xp.exp(2 * log_sigma)
-        spread = _column(self.singular, variance) ** 2 + variance
-        misfit = (xp.log(spread) + _column(self.surprise, variance) ** 2 / spread).sum(axis=0)
-        power = len(self.singular) + 1 - self.n_rows
-        return power * log_sigma - 0.5 * (variance + self.rss / variance + misfit)
+        spread, stretch = self._layout(variance)
+        spread = spread + stretch(self.singular) ** 2
+        misfit = (xp.log(spread) + stretch(self.surprise) ** 2 / spread).sum(np.ndim(self.rss))
+        power = self.singular.shape[-1] + 1 - stretch(self.n_rows)
+        return power * log_sigma - 0.5 * (variance + stretch(self.rss) / variance + misfit)
 
+    def _layout(self, values: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """Values with an axis for the terms, and a function that gives a field their last axis.
 
-def _column(vector: Array, values: Array) -> Array:
-    """Terms go along the first axis, which leaves NumPy the long one for its inner loops."""
-    return vector[:, None] if np.ndim(values) else vector
+        The terms go before that axis, which leaves NumPy the long one for its inner loops.
+        """
+        values = namespace(values).asarray(values)
+        if values.ndim > np.ndim(self.rss):
+            return values[..., None, :], lambda field: namespace(field).asarray(field)[..., None]
+        return values[..., None], lambda field: field
 
 
 def outlier_roots(residuals: np.ndarray, sigma: float, inverse_nu: float) -> np.ndarray:
@@ -86,26 +101,38 @@ def _qr(columns: np.ndarray) -> np.ndarray:
     size = len(columns)
     factored = lapack.dgeqrf(columns.T, lwork=64 * size, overwrite_a=True)[0][:size]
     upper = np.zeros((size, size))
-    upper[: len(factored)] = np.triu(factored)
+    np.copyto(upper[: len(factored)], factored, where=_upper_part(size)[: len(factored)])
     return upper
 
 
-def reduce(upper: np.ndarray, prior_mean: np.ndarray, n_rows: int, min_rss: float) -> Reduction:
-    """Reduce the triangle of the design beside y."""
-    design = upper[:-1, :-1]
+@functools.lru_cache(maxsize=16)
+def _upper_part(size: int) -> np.ndarray:
+    return np.tri(size, dtype=bool).T
+
+
+def reduce(upper: np.ndarray, prior_mean: np.ndarray, n_rows: Array, min_rss: Array) -> Reduction:
+    """Reduce the triangle of the design beside y, or a stack of them."""
+    design = upper[..., :-1, :-1]
     left, singular, basis = _svd(design)
-    projected = upper[:-1, -1] @ left
-    unseen = singular <= _CANCELLED * (np.linalg.norm(design, axis=0) @ np.abs(basis))
-    rss = upper[-1, -1] ** 2 + np.sum(projected[unseen] ** 2)
+    projected = along(upper[..., :-1, -1], left)
+    unseen = singular <= _CANCELLED * along(np.linalg.norm(design, axis=-2), np.abs(basis))
+    rss = upper[..., -1, -1] ** 2 + np.vecdot(projected * unseen, projected)
     singular[unseen] = projected[unseen] = 0
     scalars = np.maximum(rss, min_rss), np.int64(n_rows)
-    return Reduction(basis, singular, projected, prior_mean @ basis, *scalars)
+    return Reduction(basis, singular, projected, along(prior_mean, basis), *scalars)
 
 
-def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    left, singular, right = np.linalg.svd(matrix)
-    if singular[0] < _GRADED * singular[-1]:
-        return left, singular, right.T
-    # Jacobi's method is slower, but accurate however the columns are scaled.
-    singular, left, basis, work, _, _ = lapack.dgejsv(matrix, joba=0, jobu=1, jobr=0, jobp=0)
-    return left, singular * (work[0] / work[1]), basis
+def along(vector: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """``vector @ matrix``, for stacks of both too."""
+    return (vector[..., None, :] @ matrix)[..., 0, :]
+
+
+def _svd(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    left, singular, right = np.linalg.svd(matrices)
+    basis = np.ascontiguousarray(right.mT)
+    for at in map(tuple, np.argwhere(singular[..., 0] >= _GRADED * singular[..., -1])):
+        # Jacobi's method is slower, but accurate however the columns are scaled.
+        found = lapack.dgejsv(matrices[at], joba=0, jobu=1, jobr=0, jobp=0)
+        values, left[at], basis[at], work, _, _ = found
+        singular[at] = values * (work[0] / work[1])
+    return left, singular, basis

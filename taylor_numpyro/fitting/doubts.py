@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..diagnostics.convergence import (
     MIN_ESS,
     Convergence,
     e_fmi,
+    symptoms,
 )
 from ..diagnostics.reduction import Reduction
 from ..model.arguments import listing
@@ -26,105 +27,132 @@ from ..sampling.problem import ROUNDING_LEVEL, Draws, Problem
 _MODE_THAT_MATTERS = 0.05
 
 
+def flags(
+    model: TaylorRegression, problems: Sequence[Problem], draws: Draws
+) -> dict[str, np.ndarray]:
+    """For each kind of doubt, which of these fits it concerns."""
+    stack = draws.reduction
+    level = ROUNDING_LEVEL * np.array([problem.rounding for problem in problems])
+    if model.family.heaviest:
+        no_noise = np.mean(draws.sigma < level[:, None, None], axis=(1, 2)) > _MODE_THAT_MATTERS
+    else:
+        no_noise = (stack.n_rows > stack.rank) & (stack.rss < stack.n_rows * level**2)
+    conflicts = conflict.term_conflicts(stack, HALF_NORMAL_BOUND).guilty.any(axis=1)
+    unconverged = ~draws.exact
+    if unconverged.any():
+        unconverged &= sum(symptoms(draws.convergence, draws.stats).values()) > 0
+    return {
+        "prior conflict": conflicts | conflict.noise_conflicts(stack),
+        "no noise": no_noise,
+        "unidentified": conflict.unidentified_terms(stack, _typical_sigma(draws)).any(axis=1),
+        "multimodal": np.array([len(_weighty(masses)) > 1 for masses in draws.mode_masses]),
+        "not converged": unconverged,
+    }
+
+
+def _typical_sigma(draws: Draws) -> np.ndarray:
+    return draws.sigma[:, 0, :100].mean(axis=1)
+
+
+def _weighty(masses: np.ndarray) -> np.ndarray:
+    return masses[masses >= _MODE_THAT_MATTERS]
+
+
 def doubts(model: TaylorRegression, problem: Problem, draws: Draws) -> list[errors.TaylorWarning]:
-    """Everything that a user should know before trusting these draws."""
-    return [
-        *_prior_conflict(model, draws),
-        *_no_noise(problem, draws),
-        *_unidentified(model, draws),
-        *_several_modes(draws),
-        *_not_converged(model, draws),
-    ]
+    """Everything that a user should know before trusting the draws of one fit."""
+    raised = flags(model, [problem], draws)
+    return [_WARNINGS[name](model, draws) for name in raised if raised[name][0]]
 
 
-def _not_converged(model: TaylorRegression, draws: Draws) -> Iterator[errors.TaylorWarning]:
-    if draws.sampler == "exact":
-        return
-    names = [*model.coefficient_names, *draws.noise]
-    if faults := convergence_faults(names, draws.convergence, draws.stats):
-        yield errors.ConvergenceWarning(f"The fit has not converged: {faults}")
+def _not_converged(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
+    found = Convergence(*(each[0] for each in draws.convergence))
+    stats = {name: values[0] for name, values in draws.stats.items()}
+    faults = convergence_faults(model.parameter_names, found, stats)
+    return errors.ConvergenceWarning(f"The fit has not converged: {faults}")
 
 
 def convergence_faults(
-    names: list[str], found: Convergence, stats: Mapping[str, np.ndarray]
+    names: Sequence[str], found: Convergence, stats: Mapping[str, np.ndarray]
 ) -> str:
     """What is wrong with a run of NUTS and what to do, or nothing."""
-    faults = []
-    if count := stats["diverging"].sum():
-        faults.append(f"{count} transitions diverged, even at the smallest step size")
-    if not np.isfinite(stats["energy"]).all():
-        faults.append("the density is not finite where some chains stand")
-    if count := np.count_nonzero(stats["n_steps"] >= 2**MAX_TREE_DEPTH - 1):
-        faults.append(f"{count} transitions hit the greatest tree depth, {MAX_TREE_DEPTH}")
-    if (least := e_fmi(stats["energy"]).min()) < MIN_E_FMI:
-        faults.append(f"E-FMI is {least:.2f}, below {MIN_E_FMI}")
-    if np.isnan(found.ess).any():
-        faults.append("the chains are too short to judge")
-    if not np.all(np.nan_to_num(found.r_hat) <= MAX_R_HAT):
-        at = np.nanargmax(found.r_hat)
-        faults.append(f"R-hat of {names[at]} is {found.r_hat[at]:.3f}, above {MAX_R_HAT}")
-    if found.ess.min() < MIN_ESS:
-        at = found.ess.argmin()
-        faults.append(f"{names[at]} has {found.ess[at]:.0f} effective draws, below {MIN_ESS}")
-    advice = ". Raise `draws`; if that does not help, lower the order or add rows."
-    return "; ".join(faults) + advice if faults else ""
+    counts = symptoms(found, stats)
+    worst, fewest = np.nan_to_num(found.r_hat).argmax(), found.ess.argmin()
+    words = {
+        "diverging": f"{counts['diverging']} transitions diverged, even at the smallest step size",
+        "infinite": "the density is not finite where some chains stand",
+        "deep": f"{counts['deep']} transitions hit the greatest tree depth, {MAX_TREE_DEPTH}",
+        "e_fmi": f"E-FMI is {e_fmi(stats['energy']).min():.2f}, below {MIN_E_FMI}",
+        "short": "the chains are too short to judge",
+        "r_hat": f"R-hat of {names[worst]} is {found.r_hat[worst]:.3f}, above {MAX_R_HAT}",
+        "ess": f"{names[fewest]} has {found.ess[fewest]:.0f} effective draws, below {MIN_ESS}",
+    }
+    faults = "; ".join(words[name] for name in counts if counts[name])
+    return (
+        faults and f"{faults}. Raise `draws`; if that does not help, lower the order or add rows."
+    )
 
 
-def _several_modes(draws: Draws) -> Iterator[errors.TaylorWarning]:
-    if len(masses := draws.mode_masses[draws.mode_masses >= _MODE_THAT_MATTERS]) > 1:
-        cause = (
-            "they disagree on which rows are outliers"
-            if "nu" in draws.noise
-            else "in one the prior is wrong, and in the other the noise is huge"
+def _several_modes(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
+    masses = _weighty(draws.mode_masses[0])
+    cause = (
+        "they disagree on which rows are outliers"
+        if model.family.heaviest
+        else "in one the prior is wrong, and in the other the noise is huge"
+    )
+    return errors.MultimodalWarning(
+        f"The posterior has {len(masses)} modes, with {listing(f'{m:.0%}' for m in masses)} of "
+        f"its mass: {cause}. The draws mix them, so look at a histogram before using a mean."
+    )
+
+
+def _no_noise(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
+    if model.family.heaviest:
+        return errors.NoNoiseWarning(
+            "The posterior is improper: most or all rows lie exactly on one polynomial, as "
+            "tied responses do, and have no noise. The fit describes only those rows, with σ "
+            "at rounding level. For tied or rounded responses use the normal family."
         )
-        yield errors.MultimodalWarning(
-            f"The posterior has {len(masses)} modes, with {listing(f'{m:.0%}' for m in masses)} of "
-            f"its mass: {cause}. The draws mix them, so look at a histogram before using a mean."
-        )
+    return errors.NoNoiseWarning(
+        "The data have no noise: they lie on a polynomial to rounding error, which makes the "
+        "posterior improper. σ is held at rounding level, and the uncertainties mean nothing."
+    )
 
 
-def _no_noise(problem: Problem, draws: Draws) -> Iterator[errors.TaylorWarning]:
-    reduction, level = draws.reduction, ROUNDING_LEVEL * problem.rounding
-    if "nu" in draws.noise:
-        if np.mean(draws.noise["sigma"] < level) > _MODE_THAT_MATTERS:
-            yield errors.NoNoiseWarning(
-                "The posterior is improper: most or all rows lie exactly on one polynomial, as "
-                "tied responses do, and have no noise. The fit describes only those rows, with σ "
-                "at rounding level. For tied or rounded responses use the normal family."
-            )
-    elif reduction.n_rows > reduction.rank and reduction.rss < reduction.n_rows * level**2:
-        yield errors.NoNoiseWarning(
-            "The data have no noise: they lie on a polynomial to rounding error, which makes the "
-            "posterior improper. σ is held at rounding level, and the uncertainties mean nothing."
-        )
+def _unidentified(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
+    sigma = _typical_sigma(draws)
+    terms = np.flatnonzero(conflict.unidentified_terms(draws.reduction, sigma))
+    seen = np.count_nonzero(~conflict.unseen_directions(draws.reduction, sigma))
+    return errors.UnidentifiedWarning(
+        f"These terms rest on the prior: {listing(model.coefficient_names[t] for t in terms)}. "
+        f"The design has rank {seen} for {len(model.terms)} terms, as with too few rows, or "
+        "covariates that repeat one another or take too few values."
+    )
 
 
-def _unidentified(model: TaylorRegression, draws: Draws) -> Iterator[errors.TaylorWarning]:
-    sigma = draws.noise["sigma"][0, :100].mean()
-    if len(terms := conflict.unidentified_terms(draws.reduction, sigma)):
-        seen = np.count_nonzero(~conflict.unseen_directions(draws.reduction, sigma))
-        yield errors.UnidentifiedWarning(
-            f"These terms rest on the prior: {listing(model.coefficient_names[t] for t in terms)}. "
-            f"The design has rank {seen} for {len(model.terms)} terms, as with too few rows, or "
-            "covariates that repeat one another or take too few values."
-        )
+def _prior_conflict(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
+    return errors.PriorConflictWarning(
+        "The data contradict the prior, so this fit may be confidently wrong. Each number in "
+        f"the prior is a bound, not an estimate. {prior_faults(model, draws.reduction.take(0))}"
+    )
 
 
-def _prior_conflict(model: TaylorRegression, draws: Draws) -> Iterator[errors.TaylorWarning]:
-    if faults := prior_faults(model, draws.reduction):
-        yield errors.PriorConflictWarning(
-            "The data contradict the prior, so this fit may be confidently wrong. Each number in "
-            f"the prior is a bound, not an estimate. {faults}"
-        )
+_WARNINGS = {
+    "prior conflict": _prior_conflict,
+    "no noise": _no_noise,
+    "unidentified": _unidentified,
+    "multimodal": _several_modes,
+    "not converged": _not_converged,
+}
 
 
 def prior_faults(model: TaylorRegression, reduction: Reduction) -> str:
     """Each bound that the data contradict with a value that would do, or nothing."""
     priors, faults = model.priors, []
     moves = defaultdict(list)
-    for term, score, score_error in conflict.term_conflicts(reduction, HALF_NORMAL_BOUND):
+    found = conflict.term_conflicts(reduction, HALF_NORMAL_BOUND)
+    for term in np.flatnonzero(found.guilty).tolist():
         mean, reach, sd = priors.mean[term], priors.threshold[term], priors.sd[term]
-        estimate, error = mean + score * sd, score_error * sd
+        estimate, error = mean + found.estimate[term] * sd, found.error[term] * sd
         if term and term not in priors.overrides:
             per_step = priors.per_step[term]
             moves[model.terms.orders[term]].append(
@@ -141,9 +169,11 @@ def prior_faults(model: TaylorRegression, reduction: Reduction) -> str:
             f"{model.coefficient_names[term]} near {show(estimate, reach)}; "
             f"({low}, {high}) would do."
         )
-    faults += [_delta_f_fault(model, int(order), found) for order, found in moves.items()]
+    faults += [_delta_f_fault(model, int(order), each) for order, each in moves.items()]
     if conflict.noise_conflicts(reduction):
-        noise, ceiling = (model.sigma_scale * x for x in conflict.noise_estimate(reduction))
+        noise, ceiling = (
+            float(model.sigma_scale * conflict.noise_estimate(reduction, at)) for at in (None, 0.95)
+        )
         faults.append(
             f"`sigma` is {model.prior.sigma:g}, but the rows scatter by about {noise:.3g}; "
             f"sigma={_round_up(2 * ceiling):g} would do, unless the scatter comes from outliers "

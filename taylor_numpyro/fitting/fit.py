@@ -3,18 +3,14 @@
 import warnings
 from typing import TYPE_CHECKING, Any, Literal
 
-import jax
-
 from ..model import arguments
-from ..model.families import Normal
-from ..model.regression import TaylorRegression, require_model
+from ..model.regression import TaylorRegression
 from ..model.table import fitted_neighborhood, read_table
-from ..runtime import numerics, random_stream, require_memory
-from ..sampling.normal import sample_normal
-from ..sampling.problem import Settings
-from ..sampling.student_t import sample_student_t
+from ..runtime import numerics, random_stream
+from ..sampling.problem import Draws
 from .doubts import doubts
-from .units import StandardUnits, table_checksum
+from .options import read_settings, sampler_for
+from .units import StandardUnits, in_user_units, table_checksum
 
 if TYPE_CHECKING:
     from ..results.container import Result
@@ -50,7 +46,7 @@ def fit(
             ``"nuts"`` falls back on it where NUTS would be wrong: ``attrs["sampler"]`` tells.
         missing: ``"drop"`` leaves incomplete rows out; the ``obs`` coordinate records the
             positions of the others. Rows that are empty throughout are always skipped.
-        device: Where NUTS runs: ``"cpu"``, ``"gpu"`` or a ``jax.Device``.
+        device: Where NUTS runs: ``"cpu"``, ``"gpu"``, or one or several ``jax.Device``.
         progress: Whether to show progress. By default a stage shows it after two seconds.
 
     Returns:
@@ -61,56 +57,23 @@ def fit(
     >>> idata.posterior["beta2"].shape
     (4, 1000, 6)
     """
-    require_model(model)
+    settings = read_settings(model, chains, draws, warmup, sampler, device, progress)
     seed = arguments.integer("seed", seed, 0)
-    settings = Settings(
-        chains=arguments.integer("chains", chains, 1),
-        draws=arguments.integer("draws", draws, 1),
-        warmup=None if warmup is None else arguments.integer("warmup", warmup, 0),
-        sampler=arguments.choice("sampler", sampler, ("nuts", "exact")),
-        device=_device(device),
-        progress=arguments.choice("progress", progress, (None, True, False)),
-        meanwhile=_import_results,
-    )
-    normal = isinstance(model.family, Normal)
-    if sampler == "exact" and not normal:
-        raise ValueError(
-            f'The {model.family.name} family has no exact sampler; use sampler="nuts".'
-        )
-    iterations = max(settings.draws, settings.warmup or 0)
-    require_memory(
-        6 * settings.chains * iterations * (len(model.terms) + 6),
-        f"{chains:,} chains of {iterations:,} draws",
-        "ask for fewer",
-    )
     table = read_table(model, data, response=True, missing=missing)
     neighborhood = fitted_neighborhood(table)
 
     with numerics():
-        units = StandardUnits(table)
-        rng = random_stream(seed, table_checksum(table))
-        found = (sample_normal if normal else sample_student_t)(units.problem, rng, settings)
-        coefficients, noise = units.coefficients(found.coefficients), units.noise(found.noise)
+        units, rng = StandardUnits(table), random_stream(seed, table_checksum(table))
+        delivered: list[Draws] = []
+        sampler_for(model)([units.problem], [rng], settings, delivered.append)
+        found = delivered[0]
         found_doubts = doubts(model, units.problem, found)
-    from ..results.layout import build_result
+        values = in_user_units(found.values, [units], out=found.values)[0]
+    from ..results.layout import Fit, build_result
 
-    result = build_result(table, neighborhood, coefficients, noise, found.stats, found.sampler)
+    stats = {} if found.exact[0] else {name: each[0] for name, each in found.stats.items()}
+    ran = "exact" if found.exact[0] else "nuts"
+    result = build_result(Fit(table, table.positions, neighborhood, values, stats, ran))
     for doubt in found_doubts:
         warnings.warn(doubt, stacklevel=2)
     return result
-
-
-def _import_results() -> None:
-    """Importing xarray, and ArviZ 0.x, takes long, so a first fit does it while it compiles."""
-    from ..results import layout
-
-    layout.pack({}, {})
-
-
-def _device(device: Any) -> Any:
-    if isinstance(device, jax.Device):
-        return device
-    try:
-        return jax.local_devices(backend=arguments.choice("device", device, ("cpu", "gpu")))[0]
-    except RuntimeError as error:
-        raise ValueError(f"`device` is {device!r}, but JAX finds none: {error}") from None

@@ -13,11 +13,12 @@ from ..model import arguments
 from ..model.families import Family
 from ..model.table import Table
 from ..polynomial.design import design_matrix
-from ..results.container import Result, pack
+from ..results.container import Result, pack, unpack
 from ..results.layout import SAMPLE_DIMS, Fit, read_result
 from ..runtime import (
     Array,
     chunks,
+    cpu,
     map_threads,
     numerics,
     padded,
@@ -42,7 +43,9 @@ def with_predictive(idata: Result, *, seed: int = 0) -> Result:
     fit = _read_for_group(idata, prior=None)
     with numerics():
         y = responses(fit, location(fit, fit.table), predictive_stream(fit, fit.table, seed))
-    return _with_group(fit, "prior_predictive" if fit.is_prior else "posterior_predictive", y)
+    return _with_group(
+        idata, fit, "prior_predictive" if fit.is_prior else "posterior_predictive", y
+    )
 
 
 def with_log_likelihood(idata: Result) -> Result:
@@ -58,7 +61,7 @@ def with_log_likelihood(idata: Result) -> Result:
     with numerics():
         f = location(fit, fit.table)
         values = _by_blocks(_log_likelihood, fit, f, lambda rows, size: padded(y[rows], size))
-    return _with_group(fit, "log_likelihood", values)
+    return _with_group(idata, fit, "log_likelihood", values)
 
 
 def _read_for_group(idata: Result, prior: bool | None) -> Fit:
@@ -67,10 +70,10 @@ def _read_for_group(idata: Result, prior: bool | None) -> Fit:
     return fit
 
 
-def _with_group(fit: Fit, name: str, values: np.ndarray) -> Result:
+def _with_group(idata: Result, fit: Fit, name: str, values: np.ndarray) -> Result:
     coords = fit.samples | {"obs": fit.positions}
     group = xr.Dataset({"y": (POINTWISE_DIMS, by_sample(fit, values))}, coords)
-    return pack(fit.groups | {name: group}, fit.attrs)
+    return pack(unpack(idata) | {name: group}, idata.attrs)
 
 
 def require_draws(fit: Fit, n_rows: int, n_arrays: int, advice: str) -> None:
@@ -139,7 +142,7 @@ def _compiled(
     kernel: Callable, family: Family, shape: tuple, extra_shape: tuple, dtype: Any
 ) -> Any:
     noise = {name: np.zeros((1, shape[1])) for name in family.parameters}
-    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+    with jax.default_device(cpu()):
         function = jax.jit(kernel, static_argnums=0)
         return function.lower(
             family, np.zeros(shape), noise, np.zeros(extra_shape, dtype)

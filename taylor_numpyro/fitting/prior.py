@@ -13,7 +13,7 @@ from ..model.families import Family, numpyro_model
 from ..model.regression import TaylorRegression, require_model
 from ..model.table import Table, fitted_neighborhood, read_table
 from ..results.container import Result
-from ..results.layout import PRIOR, build_result
+from ..results.layout import PRIOR, Fit, build_result
 from ..runtime import Array, numerics, random_stream, require_memory
 
 _POINTS = 500
@@ -59,9 +59,8 @@ def sample_prior(
     with numerics():
         priors = model.priors
         sites = _draw(model.family, keys, priors.mean, priors.sd, model.sigma_scale)
-        drawn = {name: np.array(values)[None] for name, values in sites.items()}
-    noise = {name: drawn[name] for name in model.family.parameters}
-    return build_result(table, neighborhood, drawn["coefficients"], noise, {}, PRIOR)
+        values = np.column_stack([sites[n] for n in ("coefficients", *model.family.parameters)])
+    return build_result(Fit(table, table.positions, neighborhood, values.T[:, None], {}, PRIOR))
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -1,5 +1,7 @@
 """Between the user's units and the standard ones that the samplers work in."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..model.families import StudentT
@@ -48,13 +50,24 @@ class StandardUnits:
             block[-1] = (self.table.y(rows) - self.origin[0]) / self.model.sigma_scale
         return block
 
-    def coefficients(self, standard: np.ndarray) -> np.ndarray:
-        """Coefficients of shape (..., P) in the user's units."""
-        return self.origin + standard * self.model.priors.sd
+    @property
+    def map(self) -> np.ndarray:
+        """Each parameter is, in the user's units, ``map[0] + map[1] * standard``."""
+        n_terms, n_noise = len(self.origin), len(self.model.family.parameters)
+        found = np.array([[0.0], [1.0]]).repeat(n_terms + n_noise, axis=1)
+        found[:, :n_terms] = self.origin, self.model.priors.sd
+        found[1, n_terms] = self.model.sigma_scale
+        return found
 
-    def noise(self, standard: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The family's own parameters in the user's units."""
-        return standard | {"sigma": standard["sigma"] * self.model.sigma_scale}
+
+def in_user_units(
+    values: np.ndarray, units: Sequence[StandardUnits], out: np.ndarray | None = None
+) -> np.ndarray:
+    """Convert some fits' draws, of shape (fit, parameter, chain, draw)."""
+    origin, scale = np.stack([each.map for each in units], axis=1)[..., None, None]
+    out = np.multiply(values, scale, out=out)
+    out += origin
+    return out
 
 
 def table_checksum(table: Table) -> int:

@@ -117,6 +117,11 @@ class TaylorRegression:
         return ("alpha", *(f"beta{k}[{label}]" for k, label in pairs))
 
     @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """Those of the coefficients, then the family's own."""
+        return (*self.coefficient_names, *self.family.parameters)
+
+    @property
     def sigma_scale(self) -> float:
         """The scale of σ's half-normal prior."""
         assert self.prior.sigma is not None

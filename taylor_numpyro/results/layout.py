@@ -18,52 +18,71 @@ from .container import Result, pack, unpack
 
 FORMAT_VERSION = 2
 VERSION_KEY = "taylor_numpyro_format"
+BATCH_KEY = "batch"  # names the dimension over the fits
+SUMMARIES = "summaries"  # the group that stands in for a batch's draws
 SAMPLE_DIMS = ("chain", "draw")
 PRIOR = "prior"  # the sampler, and the group, of draws from the prior
 _MAX_BYTES_IN_MEMORY = 2**28
 
+Labels = tuple[str, Any]  # a dimension and its coordinate
+
 _parsed_model = functools.lru_cache(maxsize=16)(TaylorRegression.from_json)
 
 
-def build_result(
-    table: Table,
-    neighborhood: np.ndarray,
-    coefficients: np.ndarray,
-    noise: Mapping[str, np.ndarray],
-    stats: Mapping[str, np.ndarray],
-    sampler: str,
-) -> Result:
-    """Label a fit. The draws are in the user's units, with the axes (chain, draw) first."""
-    model = table.model
-    samples = tuple(zip(SAMPLE_DIMS, map(range, coefficients.shape), strict=False))
-    posterior: dict[str, Any] = {"alpha": (SAMPLE_DIMS, coefficients[..., 0])}
-    terms = []
-    for k, block in enumerate(model.terms.blocks[1:], start=1):
-        posterior[f"beta{k}"] = ((*SAMPLE_DIMS, f"term{k}"), coefficients[..., block])
-        terms.append((f"term{k}", model.term_labels[block]))
-    posterior |= {name: (SAMPLE_DIMS, values) for name, values in noise.items()}
-
+def build_result(fit: "Fit") -> Result:
+    """Label a fit."""
+    table, model = fit.table, fit.model
     constants = {
-        "x": (("obs", "covariate"), _own_copy(table).T),
-        "neighborhood": (("covariate", "edge"), neighborhood),
+        "x": (("obs", "covariate"), own_copy(table).T),
+        "neighborhood": (("covariate", "edge"), fit.neighborhood),
         "n_obs": ((), len(table)),
     }
-    names = ("covariate", tuple(model.covariates)), ("edge", ("low", "high"))
-    rows: tuple[str, Any] = ("obs", table.positions)
-    groups = {PRIOR if sampler == PRIOR else "posterior": _labeled(posterior, *samples, *terms)}
-    if sampler != PRIOR:
-        groups["observed_data"] = _labeled({"y": (("obs",), table.y().copy())}, rows)
-    groups["constant_data"] = _labeled(constants, rows, *names)
-    if stats:
-        variables = {name: (SAMPLE_DIMS, values) for name, values in stats.items()}
-        groups["sample_stats"] = _labeled(variables, *samples)
-    return pack(groups, {VERSION_KEY: FORMAT_VERSION, "model": model.to_json(), "sampler": sampler})
+    rows = ("obs", fit.rows)
+    groups = {PRIOR if fit.is_prior else "posterior": labeled_draws(model, fit.values)}
+    if not fit.is_prior:
+        groups["observed_data"] = labeled({"y": (("obs",), table.y().copy())}, rows)
+    groups["constant_data"] = labeled(constants, rows, *covariate_labels(model))
+    if fit.stats:
+        groups["sample_stats"] = labeled_stats(fit.stats)
+    return pack(groups, attributes(model, fit.sampler))
 
 
-def _labeled(variables: Mapping[str, Any], *labels: tuple[str, Any]) -> xr.Dataset:
+def attributes(model: TaylorRegression, sampler: str) -> dict[str, Any]:
+    return {VERSION_KEY: FORMAT_VERSION, "model": model.to_json(), "sampler": sampler}
+
+
+def covariate_labels(model: TaylorRegression) -> list[Labels]:
+    return [("covariate", tuple(model.covariates)), ("edge", ("low", "high"))]
+
+
+def labeled_draws(model: TaylorRegression, values: np.ndarray, *fits: Labels) -> xr.Dataset:
+    """Draws of shape (parameter, chain, draw), and then any axis of fits."""
+    dims = (*SAMPLE_DIMS, *(dim for dim, _ in fits))
+    variables: dict[str, Any] = {"alpha": (dims, values[0])}
+    terms = []
+    for k, block in enumerate(model.terms.blocks[1:], start=1):
+        variables[f"beta{k}"] = ((*dims, f"term{k}"), np.moveaxis(values[block], 0, -1))
+        terms.append((f"term{k}", model.term_labels[block]))
+    noise = zip(model.family.parameters, values[len(model.terms) :], strict=True)
+    variables |= {name: (dims, each) for name, each in noise}
+    return labeled(variables, *_samples(values[0]), *fits, *terms)
+
+
+def labeled_stats(stats: Mapping[str, np.ndarray], *fits: Labels) -> xr.Dataset:
+    """Statistics of shape (chain, draw), and then any axis of fits."""
+    dims = (*SAMPLE_DIMS, *(dim for dim, _ in fits))
+    variables = {name: (dims, values) for name, values in stats.items()}
+    return labeled(variables, *_samples(stats["energy"]), *fits)
+
+
+def _samples(values: np.ndarray) -> list[Labels]:
+    return list(zip(SAMPLE_DIMS, map(range, values.shape), strict=False))
+
+
+def labeled(variables: Mapping[str, Any], *labels: Labels) -> xr.Dataset:
     """Variables given as (dims, values). Filling a kept blank saves a tenth of a small fit."""
     layout = tuple((name, dims, np.shape(values)) for name, (dims, values) in variables.items())
-    hashable = not any(isinstance(values, np.ndarray) for _, values in labels)
+    hashable = all(isinstance(values, tuple | range) for _, values in labels)
     blank = (_blank if hashable else _blank.__wrapped__)(layout, labels)
     return blank.copy(data={name: values for name, (_, values) in variables.items()})
 
@@ -79,7 +98,7 @@ def as_index(values: Any) -> pd.Index:
     return pd.Index(values, dtype=object if isinstance(values, tuple) else None)
 
 
-def _own_copy(table: Table) -> np.ndarray:
+def own_copy(table: Table) -> np.ndarray:
     """The covariates, (M, N), safe from later edits to the user's table.
 
     A large copy lives in an unnamed temporary file, so it takes memory only while it is read.
@@ -111,97 +130,130 @@ def require_format(attrs: Mapping[str, Any], what: str) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Fit:
-    """A result, read back as arrays. Draws are flat: S = chains × draws."""
+    """One fit as arrays. Its properties have flat draws: S = chains × draws."""
 
-    model: TaylorRegression
-    groups: dict[str, xr.Dataset]
-    attrs: Mapping[str, Any]
-    picks: np.ndarray | slice = dataclasses.field(default_factory=lambda: slice(None))
+    table: Table  # the fitted rows, or those that the prior was drawn for, without a response
+    rows: Any  # where each of them stood in the user's table
+    neighborhood: np.ndarray  # each covariate's (low, high) in the user's units
+    values: np.ndarray  # (parameter, chain, draw): the coefficients, then the family's own
+    stats: Mapping[str, np.ndarray]
+    sampler: str
+    coords: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # if a user has cut them
 
     def thinned(self, count: int) -> "Fit":
-        """Exactly ``count`` evenly spaced draws, which repeat if there are fewer."""
-        n_draws = int(np.prod(self.sample_shape))
-        return dataclasses.replace(self, picks=np.arange(count) * n_draws // count)
+        """One chain of exactly ``count`` evenly spaced draws, which repeat if there are fewer."""
+        picked = self.flat[:, None, np.arange(count) * self.flat.shape[1] // count]
+        return dataclasses.replace(self, values=picked, stats={}, coords={})
+
+    @property
+    def model(self) -> TaylorRegression:
+        return self.table.model
 
     @property
     def is_prior(self) -> bool:
-        return self.attrs["sampler"] == PRIOR
+        return self.sampler == PRIOR
 
     @property
-    def drawn(self) -> xr.Dataset:
-        """The group that holds the draws."""
-        return self.groups[PRIOR if self.is_prior else "posterior"]
+    def positions(self) -> pd.Index:
+        return as_index(self.rows)
 
     @property
     def samples(self) -> dict[str, Any]:
         """The coordinates of chain and draw."""
-        return {dim: self.drawn.indexes[dim] for dim in SAMPLE_DIMS}
+        return dict(self.coords) or {dim: as_index(at) for dim, at in _samples(self.values[0])}
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
-        return tuple(self.drawn.sizes[dim] for dim in SAMPLE_DIMS)
+        return self.values.shape[1:]
+
+    @functools.cached_property
+    def flat(self) -> np.ndarray:
+        """Shape (parameter, S)."""
+        return np.ascontiguousarray(self.values).reshape(len(self.values), -1)
 
     @functools.cached_property
     def polynomial(self) -> Polynomial:
         """A batch of shape (S,)."""
-        posterior, model = self.drawn, self.model
-        blocks = [self._draws("alpha")[:, None]]
-        for k, block in enumerate(model.terms.blocks[1:], start=1):
-            _require_labels(posterior, f"term{k}", model.term_labels[block])
-            blocks.append(self._draws(f"beta{k}"))
-        return Polynomial(np.hstack(blocks), len(model.covariates), model.order)
+        model = self.model
+        return Polynomial(self.flat[: len(model.terms)].T, len(model.covariates), model.order)
 
     @functools.cached_property
     def digest(self) -> int:
         """A checksum of the draws, which tells one fit from another."""
-        return checksum(self._draws("alpha"))
+        return checksum(self.flat[0])
 
-    @functools.cached_property
+    @property
     def noise(self) -> dict[str, np.ndarray]:
         """The family's own parameters, each of shape (S,)."""
-        return {name: self._draws(name) for name in self.model.family.parameters}
-
-    @functools.cached_property
-    def table(self) -> Table:
-        """The fitted rows, or those that the prior was drawn for, which have no response."""
-        x = self.groups["constant_data"].variables["x"].transpose("covariate", "obs").values
-        y = [] if self.is_prior else [self.groups["observed_data"].variables["y"].values]
-        return Table(self.model, [*x, *y])
-
-    @property
-    def positions(self) -> pd.Index:
-        """Where each of those rows stood in the user's table."""
-        return self.groups["constant_data"].indexes["obs"]
-
-    @property
-    def neighborhood(self) -> np.ndarray:
-        """Each covariate's (low, high) in the user's units, shape (M, 2)."""
-        return self.groups["constant_data"].variables["neighborhood"].values
-
-    def _draws(self, name: str) -> np.ndarray:
-        values = self.drawn.variables[name].transpose(*SAMPLE_DIMS, ...).values
-        return values.reshape(-1, *values.shape[2:])[self.picks]
+        draws = self.flat[len(self.model.terms) :]
+        return dict(zip(self.model.family.parameters, draws, strict=True))
 
 
-def read_result(idata: Result, *, prior: bool | None = None) -> Fit:
-    """Check that a result is ours and whole and, unless ``prior`` is None, of the right kind."""
+def read_groups(idata: Result) -> tuple[TaylorRegression, dict[str, xr.Dataset]]:
+    """Check that a result is ours and has its groups."""
     if isinstance(idata, xr.Dataset | pd.DataFrame) or not hasattr(idata, "attrs"):
         raise TypeError(f"`idata` must be a result of `fit` or `load`, not {type(idata).__name__}.")
     require_format(idata.attrs, "`idata`")
-    fit = Fit(_parsed_model(idata.attrs["model"]), unpack(idata), idata.attrs)
-    if prior not in (None, fit.is_prior):
+    model, groups = _parsed_model(idata.attrs["model"]), unpack(idata)
+    drawn = SUMMARIES if is_batch(idata) and SUMMARIES in groups else "posterior"
+    needed = [PRIOR] if idata.attrs["sampler"] == PRIOR else [drawn, "observed_data"]
+    if lacking := [group for group in [*needed, "constant_data"] if group not in groups]:
+        raise ValueError(f"`idata` has lost its group {lacking[0]!r}; pass the whole result.")
+    if needed[0] != SUMMARIES and not set(SAMPLE_DIMS) <= set(groups[needed[0]].dims):
+        raise ValueError("`idata` has lost a dimension; select with lists, as in `chain=[0]`.")
+    require_labels(groups["constant_data"], "covariate", tuple(model.covariates))
+    return model, groups
+
+
+def is_batch(idata: Result) -> bool:
+    """Whether this is a result of ``fit_baselines`` or ``fit_groups``."""
+    return BATCH_KEY in getattr(idata, "attrs", ())
+
+
+def read_result(idata: Result, *, prior: bool | None = None) -> Fit:
+    """One whole fit which, unless ``prior`` is None, is of the right kind."""
+    model, groups = read_groups(idata)
+    if is_batch(idata):
+        raise ValueError("This takes one fit, but was given a batch; pick one with `select`.")
+    is_prior = idata.attrs["sampler"] == PRIOR
+    if prior not in (None, is_prior):
         wanted, given = ("sample_prior", "fit") if prior else ("fit", "sample_prior")
         raise ValueError(f"This needs a result of `{wanted}`, but was given one of `{given}`.")
-    needed = [PRIOR] if fit.is_prior else ["posterior", "observed_data"]
-    if lacking := [group for group in [*needed, "constant_data"] if group not in fit.groups]:
-        raise ValueError(f"`idata` has lost its group {lacking[0]!r}; pass the whole result.")
-    if not set(SAMPLE_DIMS) <= set(fit.drawn.dims):
-        raise ValueError("`idata` has lost a dimension; select with lists, as in `chain=[0]`.")
-    _require_labels(fit.groups["constant_data"], "covariate", tuple(fit.model.covariates))
-    return fit
+    drawn, constants = groups[PRIOR if is_prior else "posterior"], groups["constant_data"]
+    return Fit(
+        stored_rows(model, groups),
+        constants.indexes["obs"],
+        constants.variables["neighborhood"].values,
+        np.concatenate(read_draws(model, drawn)),
+        read_stats(groups),
+        idata.attrs["sampler"],
+        {dim: drawn.indexes[dim] for dim in SAMPLE_DIMS},
+    )
 
 
-def _require_labels(group: xr.Dataset, dim: str, expected: tuple[str, ...]) -> None:
+def stored_rows(model: TaylorRegression, groups: Mapping[str, xr.Dataset]) -> Table:
+    """The rows that a result holds."""
+    x = groups["constant_data"].variables["x"].transpose("covariate", "obs").values
+    y = [groups["observed_data"].variables["y"].values] if "observed_data" in groups else []
+    return Table(model, [*x, *y])
+
+
+def read_draws(model: TaylorRegression, drawn: xr.Dataset, *fits: str) -> list[np.ndarray]:
+    """Views of shape (any axis of fits, some parameters, chain, draw), in the parameters' order."""
+    for k, block in enumerate(model.terms.blocks[1:], start=1):
+        require_labels(drawn, f"term{k}", model.term_labels[block])
+    names = ["alpha", *(f"beta{k + 1}" for k in range(model.order)), *model.family.parameters]
+    views = (drawn.variables[name].transpose(*fits, ..., *SAMPLE_DIMS).values for name in names)
+    return [view if view.ndim > len(fits) + 2 else view[..., None, :, :] for view in views]
+
+
+def read_stats(groups: Mapping[str, xr.Dataset]) -> dict[str, np.ndarray]:
+    """Those of NUTS, with (chain, draw) last."""
+    stats = groups["sample_stats"].data_vars.variables if "sample_stats" in groups else {}
+    return {str(name): each.transpose(..., *SAMPLE_DIMS).values for name, each in stats.items()}
+
+
+def require_labels(group: xr.Dataset, dim: str, expected: tuple[str, ...]) -> None:
     if tuple(group.indexes.get(dim, ())) != expected:
         raise ValueError(f"`idata` is cut or reordered along {dim!r}; pass it with all in order.")
 

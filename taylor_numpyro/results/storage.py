@@ -8,7 +8,7 @@ from pathlib import Path
 import xarray as xr
 
 from .container import Result, as_tree, pack, unpack
-from .layout import read_result, require_format
+from .layout import read_groups, require_format
 
 
 def save(idata: Result, path: str | os.PathLike[str]) -> None:
@@ -16,13 +16,13 @@ def save(idata: Result, path: str | os.PathLike[str]) -> None:
 
     >>> tn.save(idata, folder / "sales.nc")
     """
-    fit = read_result(idata)
+    groups = read_groups(idata)[1]
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {str(target.parent)!r} to save in.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
         draft = Path(folder, "result.nc")
-        as_tree(fit.groups, fit.attrs).to_netcdf(draft, engine="h5netcdf")
+        as_tree(groups, idata.attrs).to_netcdf(draft, engine="h5netcdf")
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)

@@ -6,6 +6,7 @@ the normal model that has the outliers weighted down; this removes the funnel at
 """
 
 import functools
+import threading
 from typing import NamedTuple
 
 import jax
@@ -17,6 +18,8 @@ from ..diagnostics.reduction import Reduction
 from ..model.families import StudentT, numpyro_model
 from ..polynomial.arrays import namespace
 from ..runtime import Array
+
+_handlers = threading.RLock()  # NumPyro's stack of them is process-wide, and any thread may trace.
 
 
 class Rows(NamedTuple):
@@ -70,7 +73,8 @@ def chart_density(point: Array, chart: Chart, rows: Rows) -> Array:
     arguments = (StudentT(), rows.columns, chart.prior_mean, 1.0, 1.0, rows.n_rows, chart.residuals)
     values = {"coefficients": offsets, "sigma": sigma, "inverse_nu": inverse_nu}
     floor = -0.5 * rows.min_rss / sigma**2
-    return log_density(numpyro_model, arguments, {}, values)[0] + floor + log_jacobian
+    with _handlers:
+        return log_density(numpyro_model, arguments, {}, values)[0] + floor + log_jacobian
 
 
 # A mode search needs a hundredth of the gradients that NUTS does, so compiling is its main cost.

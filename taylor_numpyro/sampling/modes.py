@@ -6,13 +6,13 @@ them, and from the prior.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from ..diagnostics.reduction import Reduction, outlier_roots, reduce, triangle
-from ..runtime import Array
+from ..runtime import Array, cpu, padded_length
 from .chart import Chart, Rows, chart_gradients
 from .marginal import tabulate
 from .problem import ROUNDING_LEVEL
@@ -40,14 +40,14 @@ class ModeSearch:
     """Newton's method on the NumPyro model, in a chart that is redrawn at every step."""
 
     def __init__(
-        self, columns: np.ndarray, y: np.ndarray, plain: Reduction, min_rss: float, device: Any
+        self, columns: np.ndarray, y: np.ndarray, plain: Reduction, min_rss: float
     ) -> None:
         """``columns``, of shape (P, N), is the design in the basis of ``plain``."""
         self.columns, self.y, self.plain, self.min_rss = columns, y, plain, min_rss
         self.starts = Starts(columns, y, plain, min_rss)
-        self.padding = padded_length(len(y)) - len(y)
+        self.padding = padded_length(len(y), 64) - len(y)
         padded = np.pad(columns, [(0, 0), (0, self.padding)])
-        self.rows = jax.device_put(Rows(padded, np.float64(len(y)), np.float64(min_rss)), device)
+        self.rows = jax.device_put(Rows(padded, np.float64(len(y)), np.float64(min_rss)), cpu())
         self.found: list[tuple[Guess, Mode]] = []
 
     def run(self, rng: np.random.Generator, advance: Callable[[], object]) -> list[Mode]:
@@ -146,9 +146,3 @@ class ModeSearch:
         inverse = (vectors / sds).T / scale
         mode = Mode(chart, point, factor, inverse, log_volume, value + log_volume)
         return mode, whitened @ whitened / 2
-
-
-def padded_length(n_rows: int) -> int:
-    """The next of a few sizes: 64, 128, 256, then four to each doubling."""
-    power = max(1 << (n_rows - 1).bit_length(), 64)
-    return power if power <= 256 else n_rows + -n_rows % (power // 8)

@@ -4,15 +4,20 @@ Both draw a vector that is standard normal, or nearly. Its first entry gives log
 quantiles of σ's marginal, and the others give the coefficients, non-centered on σ.
 """
 
+import itertools
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import ndtr
 
 from ..diagnostics.reduction import Reduction
 from ..polynomial.arrays import namespace
 from ..runtime import Array, chunks, map_threads
-from .marginal import Marginal, tabulate
-from .nuts import STEP_SIZES, Chains, Run, Target, first_rung
-from .problem import Draws, Problem, Settings
+from .chains import Chains, Run
+from .marginal import Marginal, tabulate_each
+from .nuts import STEP_SIZES, Target, first_rung
+from .problem import Deliver, Draws, Problem, Settings, reductions
 
 # The depth of a U-turn is known on this target, so trees are capped there. A shorter step then
 # costs no more leapfrogs, and gives a tenth more effective draws.
@@ -20,65 +25,92 @@ _SHORTENED = 0.88
 _SPACING = 0.25
 _REACH = 5.5  # Past this normal score the spline goes on as a straight line.
 _KNOTS = np.arange(-_REACH - _SPACING, _REACH + 2.5 * _SPACING, _SPACING)
+_PIECES = np.arange(len(_KNOTS) - 3)[:, None] + range(4)
+_CACHED_VALUES, _FINISHED_VALUES = 48_000, 2**19
 _B_SPLINE = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 
 
-def sample_normal(problem: Problem, rng: np.random.Generator, settings: Settings) -> Draws:
-    """Draw from the posterior. Where NUTS cannot be trusted, draw exactly and say so."""
-    reduction = problem.reduction(settings.progress)
-    marginal = tabulate(reduction)
-    size = len(reduction.singular) + 1
+def sample_normal(
+    problems: Sequence[Problem],
+    rngs: Sequence[np.random.Generator],
+    settings: Settings,
+    deliver: Deliver,
+) -> None:
+    """Draw from each posterior. Where NUTS cannot be trusted, draw exactly and say so."""
+    stack = reductions(problems, settings.progress)
+    marginals = tabulate_each(stack)
+    shape = (stack.singular.shape[1] + 1, settings.chains, settings.draws)
 
     run = None
-    if settings.sampler == "nuts" and len(marginal.modes) == 1:  # NUTS would not cross modes.
-        target, spline = whitened_target(reduction, marginal)
-        run = _nuts(target, size, rng, settings)
-    if run is None:
-        position = rng.standard_normal((settings.chains, settings.draws, size))
-        sampler, stats, log_sigma = "exact", {}, marginal.quantile(position[..., 0])
-    else:
-        position = run.position
-        sampler, stats, log_sigma = "nuts", run.stats, log_sigma_at(position[..., 0], spline)[0]
+    if settings.sampler == "nuts":
+        targets, splines = whitened_targets(stack, marginals)
+        run = _nuts(targets, shape[0], rngs, settings)
 
-    sigma = np.exp(log_sigma)
-    coefficients = _coefficients(reduction, sigma.ravel(), position.reshape(-1, size)[:, 1:])
-    coefficients = coefficients.reshape(*sigma.shape, -1)
-    return Draws(coefficients, {"sigma": sigma}, sampler, stats, reduction, marginal.masses)
+    def finish(fits: slice) -> None:
+        exact = np.array([run is None or len(each.modes) > 1 for each in marginals[fits]])
+        stats = {}
+        if run is None:
+            position = np.empty((len(exact), *shape))
+        else:
+            own = run.take(fits)
+            exact |= own.troubled(min_acceptance=0.3)  # Nor would NUTS cross between modes.
+            position, stats = own.position, own.stats
+        values = np.empty(position.shape)
+        for at, fit in enumerate(range(fits.start, fits.stop)):
+            if exact[at]:
+                rngs[fit].standard_normal(out=position[at, 1:])
+                values[at, -1] = marginals[fit].quantile(rngs[fit].random(shape[1:]))
+            else:
+                values[at, -1] = log_sigma_at(position[at, 0], splines[fit])[0]
+        np.exp(values[:, -1], out=values[:, -1])
+        _fill_coefficients(stack.take(fits), position[:, 1:], values)
+        masses = [each.masses for each in marginals[fits]]
+        deliver(Draws(fits, values, exact, stats, stack.take(fits), masses))
+
+    list(map_threads(finish, chunks(len(problems), _FINISHED_VALUES // int(np.prod(shape)))))
 
 
-def _coefficients(reduction: Reduction, sigma: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Undo the non-centering: σ of shape (S,) and standard normals (S, P) give (S, P)."""
-    output = np.empty(scores.shape[::-1])
+def _fill_coefficients(stack: Reduction, scores: np.ndarray, values: np.ndarray) -> None:
+    """Undo the non-centering of standard normals, given σ in the last row of each fit's values."""
+    n_fits, n_terms = scores.shape[:2]
+    scores, values = scores.reshape(n_fits, n_terms, -1), values.reshape(n_fits, n_terms + 1, -1)
 
-    def fill(draws: slice) -> None:
-        mean, sd = reduction.conditional(sigma[draws])
-        np.matmul(reduction.basis, mean.T + sd.T * scores[draws].T, out=output[:, draws])
+    def fill(part: tuple[slice, slice]) -> None:
+        fits, draws = part
+        mean, sd = stack.take(fits).conditional(values[fits, -1, draws])
+        rotated = mean.mT + sd.mT * scores[fits, :, draws]
+        np.matmul(stack.basis[fits], rotated, out=values[fits, :-1, draws])
 
-    list(map_threads(fill, chunks(len(sigma), 48_000 // len(output))))
-    return output.T
+    some_fits = chunks(n_fits, _CACHED_VALUES // scores[0].size)
+    some_draws = chunks(scores.shape[-1], _CACHED_VALUES // n_terms)
+    list(map_threads(fill, list(itertools.product(some_fits, some_draws))))
 
 
-def _nuts(target: Target, size: int, rng: np.random.Generator, settings: Settings) -> Run | None:
-    """A run without trouble, if there is one. Chains start in the posterior, so need no warm-up."""
-    chains = Chains(target, size, rng, settings)
-    step_size = _SHORTENED * STEP_SIZES[first_rung(size)]
+def _nuts(
+    targets: list[Target], size: int, rngs: Sequence[np.random.Generator], settings: Settings
+) -> Run:
+    """Chains start in the posterior, so they need no warm-up."""
+    chains, fits = Chains(targets, size, rngs, settings), np.arange(len(targets))
+    step_sizes = np.full(len(fits), _SHORTENED * STEP_SIZES[first_rung(size)])
     if settings.warmup:
-        chains.run(settings.warmup, step_size, "Warming up")
-    run = chains.run(settings.draws, step_size, "Sampling")
-    return None if run.troubled(min_acceptance=0.3) else run
+        chains.run(fits, settings.warmup, step_sizes, "Warming up")
+    return chains.run(fits, settings.draws, step_sizes, "Sampling")
 
 
-def whitened_target(reduction: Reduction, marginal: Marginal) -> tuple[Target, np.ndarray]:
-    """The density for NUTS, and the spline to log σ as a cubic on each interval.
+def whitened_targets(
+    stack: Reduction, marginals: list[Marginal]
+) -> tuple[list[Target], np.ndarray]:
+    """The densities for NUTS, and the splines to log σ as a cubic on each interval.
 
-    It is a B-spline with the quantiles as its control points, so it rises wherever they do, and
+    Each is a B-spline with the quantiles as its control points, so it rises wherever they do, and
     has two continuous derivatives.
     """
-    spline = marginal.quantile(_KNOTS)[np.arange(len(_KNOTS) - 3)[:, None] + range(4)] @ _B_SPLINE.T
-    scalars = [reduction.rss, reduction.n_rows]
-    packed = np.concatenate([spline.ravel(), scalars, reduction.singular, reduction.surprise])
-    n_terms = len(reduction.singular)
-    return Target(_potential, packed, 100 * n_terms, first_rung(n_terms + 1) + 2), spline
+    levels, n_terms = ndtr(_KNOTS), stack.singular.shape[1]
+    splines = np.array([each.quantile(levels) for each in marginals])[:, _PIECES] @ _B_SPLINE.T
+    fields = stack.rss, stack.n_rows, stack.singular, stack.surprise
+    packed = np.column_stack([splines.reshape(len(splines), -1), *fields])
+    depth = first_rung(n_terms + 1) + 2
+    return [Target(_potential, each, 100 * n_terms, depth) for each in packed], splines
 
 
 def log_sigma_at(score: Array, spline: Array) -> tuple[Array, Array]:
@@ -98,7 +130,7 @@ def _potential(position: Array, packed: Array) -> Array:
 
     The data come as one array, because a transfer to the device costs as much as many draws.
     """
-    n_spline, n_terms = 4 * (len(_KNOTS) - 3), len(position) - 1
+    n_spline, n_terms = _PIECES.size, len(position) - 1
     spline, (rss, n_rows), singular, surprise = jnp.split(packed, np.cumsum([n_spline, 2, n_terms]))
     log_sigma, slope = log_sigma_at(position[0], spline.reshape(-1, 4))
     marginal = Reduction(None, singular, surprise, 0.0, rss, n_rows).log_marginal(log_sigma)

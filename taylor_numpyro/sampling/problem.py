@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ class Settings:
     draws: int
     warmup: int | None  # None leaves it to the family
     sampler: str
-    device: Any
+    devices: tuple[Any, ...]  # for NUTS in lockstep; without any, it runs on the CPU's threads
     progress: bool | None
     meanwhile: Callable[[], object] = lambda: None  # work to do while NUTS compiles
 
@@ -48,28 +48,43 @@ class Problem:
 
     def reduction(self, progress: bool | None) -> Reduction:
         """One pass over the rows."""
-        with progress_bar(progress, "Reading", self.n_rows, "row") as bar:
-            upper = triangle(self.block, self.n_rows, len(self.prior_mean) + 1, bar.update)
-        if not np.abs(upper).max() < 1e100:
-            raise ValueError(
-                "The data lie so many steps from the baseline, or so far beyond `sigma`, that "
-                "float64 overflows; check the units of `baseline`, `delta_x` and the prior."
-            )
-        return reduce(upper, self.prior_mean, self.n_rows, self.min_rss)
+        return reductions([self], progress).take(0)
+
+
+def reductions(problems: Sequence[Problem], progress: bool | None) -> Reduction:
+    """One pass over the rows of each problem, stacked."""
+    n_rows = np.array([problem.n_rows for problem in problems])
+    prior_mean = np.array([problem.prior_mean for problem in problems])
+    width = prior_mean.shape[1] + 1
+    with progress_bar(progress, "Reading", int(n_rows.sum()), "row") as bar:
+        upper = np.array([triangle(p.block, p.n_rows, width, bar.update) for p in problems])
+    if not np.abs(upper).max() < 1e100:
+        raise ValueError(
+            "The data lie so many steps from the baseline, or so far beyond `sigma`, that "
+            "float64 overflows; check the units of `baseline`, `delta_x` and the prior."
+        )
+    return reduce(upper, prior_mean, n_rows, np.array([problem.min_rss for problem in problems]))
 
 
 @dataclasses.dataclass(frozen=True)
 class Draws:
-    """Posterior draws. Arrays start with the axes (chain, draw)."""
+    """Posterior draws of some fits. Every array has them along its first axis."""
 
-    coefficients: np.ndarray
-    noise: dict[str, np.ndarray]  # the family's own parameters
-    sampler: str  # the one that really ran
-    stats: dict[str, np.ndarray]  # under ArviZ's names; empty for exact draws
+    fits: slice  # which of the problems these are
+    values: np.ndarray  # (fit, parameter, chain, draw): the coefficients, then the family's own
+    exact: np.ndarray  # whether the exact sampler made them
+    stats: dict[str, np.ndarray]  # of NUTS, under ArviZ's names; none if it did not run
     reduction: Reduction  # of the data, with outliers weighted down if the family allows them
-    mode_masses: np.ndarray  # descending, with sum 1
+    mode_masses: list[np.ndarray]  # descending, with sum 1
+
+    @property
+    def sigma(self) -> np.ndarray:
+        return self.values[:, self.reduction.singular.shape[1]]
 
     @functools.cached_property
     def convergence(self) -> Convergence:
-        """Of the coefficients, then of the family's own parameters."""
-        return convergence(np.dstack([self.coefficients, *self.noise.values()]))
+        return convergence(np.moveaxis(self.values, 1, -1))
+
+
+Deliver = Callable[[Draws], object]
+"""Takes draws as they are finished, in any order and on any thread, so that few are held."""

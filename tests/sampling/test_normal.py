@@ -85,15 +85,15 @@ def test_the_potential_is_the_numpyro_models_density():
     model, data = line_model(thresholds={("x",): (0, 5)}), line_data(6)
     units = StandardUnits(read_table(model, data, response=True))
     reduction = units.problem.reduction(progress=False)
-    target, spline = normal.whitened_target(reduction, tabulate(reduction))
+    (target,), (spline,) = normal.whitened_targets(reduction.take(None), [tabulate(reduction)])
     design, y, mean, sd, sigma_scale = plain_problem(model, data)
     padded = (np.pad(design.T, [(0, 0), (0, 2)]), mean, sd, sigma_scale, 6, np.pad(y, (0, 2)))
 
     def parameters(position):
         sigma = jax.numpy.exp(normal.log_sigma_at(position[0], jax.numpy.asarray(spline))[0])
         center, spread = reduction.conditional(sigma)
-        beta = units.coefficients(reduction.basis @ (center + spread * position[1:]))
-        return jax.numpy.append(beta, sigma * sigma_scale)
+        standard = jax.numpy.append(reduction.basis @ (center + spread * position[1:]), sigma)
+        return units.map[0] + units.map[1] * standard
 
     @jax.jit
     def gap(position):

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import taylor_numpyro as tn
+from taylor_numpyro.runtime import padded_length
 from taylor_numpyro.sampling import student_t
-from taylor_numpyro.sampling.modes import padded_length
 from tests.examples import fit_and_warnings, line_data, line_model
 from tests.references import (
     largest_error,
@@ -115,6 +115,6 @@ def test_slow_mixing_is_rerun_with_longer_chains(monkeypatch):
 
 def test_padding_has_few_sizes_and_little_waste():
     rows = np.arange(1, 20_000)
-    padded = np.array([padded_length(int(n)) for n in rows])
+    padded = np.array([padded_length(int(n), 64) for n in rows])
     assert np.all((rows <= padded) & (padded <= np.maximum(1.25 * rows, 256)))
     assert len(set(padded)) < 30

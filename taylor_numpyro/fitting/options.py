@@ -1,0 +1,75 @@
+"""The options that one fit and a batch share, checked."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from ..model import arguments
+from ..model.families import Normal
+from ..model.regression import TaylorRegression, require_model
+from ..runtime import require_memory
+from ..sampling.normal import sample_normal
+from ..sampling.problem import Settings
+from ..sampling.student_t import sample_student_t
+
+
+def read_settings(
+    model: TaylorRegression,
+    chains: int,
+    draws: int,
+    warmup: int | None,
+    sampler: str,
+    device: Any,
+    progress: bool | None,
+) -> Settings:
+    """Check the model's type and the options."""
+    require_model(model)
+    settings = Settings(
+        chains=arguments.integer("chains", chains, 1),
+        draws=arguments.integer("draws", draws, 1),
+        warmup=None if warmup is None else arguments.integer("warmup", warmup, 0),
+        sampler=arguments.choice("sampler", sampler, ("nuts", "exact")),
+        devices=_devices(device),
+        progress=arguments.choice("progress", progress, (None, True, False)),
+        meanwhile=_import_results,
+    )
+    if sampler == "exact" and not isinstance(model.family, Normal):
+        raise ValueError(
+            f'The {model.family.name} family has no exact sampler; use sampler="nuts".'
+        )
+    iterations = max(settings.draws, settings.warmup or 0)
+    require_memory(
+        6 * settings.chains * iterations * (len(model.terms) + 6),
+        f"{chains:,} chains of {iterations:,} draws",
+        "ask for fewer",
+    )
+    return settings
+
+
+def sampler_for(model: TaylorRegression) -> Callable[..., None]:
+    return sample_normal if isinstance(model.family, Normal) else sample_student_t
+
+
+def _import_results() -> None:
+    """Importing xarray, and ArviZ 0.x, takes long, so a first fit does it while it compiles."""
+    from ..results import layout
+
+    layout.pack({}, {})
+
+
+def _devices(device: Any) -> tuple[Any, ...]:
+    """Those to run in lockstep on. Virtual CPUs share the cores, so only a list uses them."""
+    if isinstance(device, list | tuple):
+        if not (device and all(isinstance(each, jax.Device) for each in device)):
+            raise TypeError(f"A list for `device` must hold `jax.Device`s, not {device!r}.")
+        if len(set(device) & set(jax.local_devices(backend=device[0].platform))) < len(device):
+            raise ValueError("The devices must be distinct, of one kind and on this host.")
+        return tuple(device)
+    if isinstance(device, jax.Device):
+        return () if device.platform == "cpu" else _devices([device])
+    try:
+        found = jax.local_devices(backend=arguments.choice("device", device, (None, "cpu", "gpu")))
+    except RuntimeError as error:
+        raise ValueError(f"`device` is {device!r}, but JAX finds none: {error}") from None
+    return tuple(each for each in found if each.platform != "cpu")
