@@ -88,7 +88,12 @@ def _bins(
     column: pd.Series, name: str, covariate: Covariate, bins: Any
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Each row's bin, or -1, and the columns that describe the bins."""
-    if pd.api.types.infer_dtype(column) in ("date", "datetime", "datetime64"):
+    kind = pd.api.types.infer_dtype(column)
+    if kind.startswith("timedelta"):
+        raise ValueError(f"Column {name} holds durations; give them as numbers in a stated unit.")
+    if kind == "period":
+        column = pd.Series(pd.PeriodIndex(column).to_timestamp())
+    if kind in ("date", "datetime", "datetime64", "period"):
         dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
         start, day = dates.min(), pd.Timedelta(days=1)
         if np.ndim(bins):
@@ -97,7 +102,9 @@ def _bins(
         return codes, {key: start + pd.to_timedelta(days, "D") for key, days in spans.items()}
     numbers = pd.to_numeric(column, errors="coerce")
     if numbers.count() < column.count():
-        codes, levels = pd.factorize(column.map(str, na_action="ignore"), sort=True)
+        labels = column if kind == "categorical" else column.map(str, na_action="ignore")
+        codes, levels = pd.factorize(labels, sort=True)
+        levels = pd.Index(list(map(str, levels)))
         if len(levels) > MAX_LEVELS:
             raise ValueError(
                 f"Column {name} has {len(levels):,} labels, such as {levels[0]!r}, and the limit "

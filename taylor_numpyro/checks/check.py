@@ -63,7 +63,8 @@ def check(
         verdicts["convergence"] = _convergence_verdict(fit)
     sampled = f"{len(rows):,} of " * (len(rows) < len(given))
     kind = "held-out" if rows.held_out else "fitted"
-    return Report(verdicts, f"{sampled}{len(given):,} {kind} row{'s' * (len(given) > 1)}")
+    repeats = f", {given.n_fitted:,} of which equal fitted ones" * (0 < given.n_fitted < len(given))
+    return Report(verdicts, f"{sampled}{len(given):,} {kind} row{'s' * (len(given) > 1)}{repeats}")
 
 
 def _affordable(rows: Rows) -> Rows:

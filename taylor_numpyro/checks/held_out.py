@@ -22,23 +22,28 @@ def held_out_verdicts(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Ver
     assert replicates.observed is not None
     residuals = np.vstack([replicates.observed, replicates.simulated])
     unit = np.median(np.abs(replicates.simulated), axis=0) / 0.6745  # each row's predictive sd
-    basis = polynomial_basis(standardized(replicates.rows.table.dx()), rows.fit.model.order)
+    misses, dx = np.clip(residuals / unit, -_CLIP, _CLIP), replicates.rows.table.dx()
 
-    parts = np.clip(residuals / unit, -_CLIP, _CLIP) @ basis.T
-    p, text = _rank(np.sum(parts**2 / parts[1:].var(axis=0), axis=1))
-    order = verdicts["order"]
+    def test(among: np.ndarray | slice) -> tuple[float, str]:
+        basis = polynomial_basis(standardized(dx[:, among]), rows.fit.model.order)
+        parts = misses[:, among] @ basis.T
+        return _rank(np.sum(parts**2 / parts[1:].var(axis=0), axis=1))
+
+    (p, text), order = test(slice(None)), verdicts["order"]
     if p < _ALARM:
-        in_scope, beyond = scope_of(rows.fit, rows.table)
         step = "they differ from the fitted rows in some way that the model leaves out"
-        if beyond:
+        inside = scope_of(rows.fit, replicates.rows.table)[0]
+        if not inside.any() or test(inside)[0] >= _ALARM:
+            in_scope, beyond = scope_of(rows.fit, rows.table)
             step = (
                 f"{np.count_nonzero(~in_scope):,} of them lie outside the neighborhood of "
                 f"{beyond}, so fit a model near them"
             )
-        miss = np.median(np.abs(replicates.observed) / unit)
+        shift, far = np.mean(replicates.observed), np.mean(np.abs(misses) > 2, axis=1)
         message = (
-            f"The fit misses the held-out rows: {step}. The median miss is {miss:.2g} predictive "
-            f"sds, where 0.7 is usual ({text})."
+            f"The fit misses the held-out rows ({text}): {step}. They lie {abs(shift):.3g} "
+            f"{'above' if shift > 0 else 'below'} it on average, and {far[0]:.0%} are over two "
+            f"predictive sds away, where {far[1:].mean():.0%} is usual."
         )
         return {
             "order": Verdict(

@@ -21,7 +21,7 @@ def relevance(idata: Result, size: float) -> xr.Dataset:
     A term's move is its greatest value in the neighborhood less its least. A covariate's is the
     same for f, as that covariate crosses its range and the others stand wherever it matters most,
     so that a pure interaction counts. Noise can only add to a move: where the data say little, it
-    is large, and the covariate cannot be ruled out.
+    is large, and the covariate cannot be ruled out. A 0/1 covariate takes no values in between.
 
     Args:
         idata: A result.
@@ -40,8 +40,10 @@ def relevance(idata: Result, size: float) -> xr.Dataset:
     box = np.array([covariate.offset(ends) for covariate, ends in pairs])
     with numerics():
         weights = f.coefficients * model.terms.multiplicity
+        binary = np.array([np.isin(fit.table.column(i), (0, 1)).all() for i in range(len(box))])
+        binary &= (fit.neighborhood == (0, 1)).all(axis=1)
         by_covariate = map_threads(
-            lambda i: _covariate_move(f, model.terms, box, i), range(len(box))
+            lambda i: _covariate_move(f, model.terms, box, binary, i), range(len(box))
         )
         moves = {
             "covariate": np.column_stack(list(by_covariate)),
@@ -87,11 +89,16 @@ def _monomial_ranges(terms: Terms, box: np.ndarray) -> np.ndarray:
     return extremes[1] - extremes[0]
 
 
-def _covariate_move(f: Polynomial, terms: Terms, box: np.ndarray, index: int) -> np.ndarray:
+def _covariate_move(
+    f: Polynomial, terms: Terms, box: np.ndarray, binary: np.ndarray, index: int
+) -> np.ndarray:
     """The widest range of f along one covariate, among some settings of the others: (S,)."""
     own = np.flatnonzero(terms.exponents[:, index])
     weights, exponents = f.coefficients[:, own] * terms.multiplicity[own], terms.exponents[own]
-    along = np.linspace(box[index, 0], box[index, 1], _GRID) ** exponents[:, [index]]
+    along = (
+        np.linspace(box[index, 0], box[index, 1], 2 if binary[index] else _GRID)
+        ** exponents[:, [index]]
+    )
     partners = [[i for i in terms.indices[at] if i != index] for at in own]
 
     def spread(settings: np.ndarray) -> np.ndarray:
@@ -108,6 +115,7 @@ def _covariate_move(f: Polynomial, terms: Terms, box: np.ndarray, index: int) ->
         places = np.random.default_rng(0).choice(
             [0, 0, 0.25, 0.5, 0.75, 1, 1], (_SETTINGS, len(box))
         )
+        places[:, binary] = places[:, binary].round()
         places[:, index] = 0
         settings += list((box[:, 0] + np.unique(places, axis=0) * np.ptp(box, axis=1))[:, None])
     return np.max([spread(setting) for setting in settings], axis=0)

@@ -1,7 +1,7 @@
 """The findings on the residuals, in the user's names, each with its next step."""
 
 from ..diagnostics import noise, order
-from ..diagnostics.examination import Findings
+from ..diagnostics.examination import Findings, lone_cause
 from ..model.printing import term_in_words
 from .report import Verdict, chance
 from .rows import Rows
@@ -49,8 +49,16 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
     gap = climb.gap
     if gap and gap.found:
         first, *others = (term_in_words(names, term) for term in gap.terms)
+        if (row := lone_cause(rows.table.dx(), rows.table.y(), own, climb)) is not None:
+            return Verdict(
+                "fail",
+                f"The row at position {rows.positions[row]} alone calls for {first}, and its "
+                "covariates lie far from the others': correct it, or narrow the neighborhood to "
+                "leave it out. A higher order would only bend to meet it.",
+            )
         step = f"raise the order to {climb.order} or narrow the neighborhood"
-        if climb.order > max(gap.order, own + 2) or (replicates and replicates.found):
+        few_rows = len(rows) < 4 * len(climb.end.basis)
+        if climb.order > max(gap.order, own + 2 - few_rows) or (replicates and replicates.found):
             step = "narrow the neighborhood or transform a covariate, as a low order will not do"
         too = f" The data also call for {' and '.join(others)}." * bool(others)
         return Verdict(
@@ -68,7 +76,11 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
         )
     said = []
     if gap and gap.n_seen:
-        said.append(f"Terms of order {own + 1} do not explain the residuals ({chance(gap.p)}).")
+        said.append(
+            f"Terms of order {own + 1} do {_denial(gap.p)} explain the residuals ({chance(gap.p)})."
+        )
+        if gap.p < order.NEXT_ALARM:
+            said.append("Correlated noise mimics them, so here it takes stronger evidence.")
         if gap.n_seen < gap.n_terms:
             said.append(f"Only {gap.n_seen:,} of those {gap.n_terms:,} terms could be tried.")
     if replicates:
@@ -82,6 +94,10 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
     return Verdict("skipped", _too_few(climb.start.spare, order.MIN_SPARE + 1))
 
 
+def _denial(p: float) -> str:
+    return "not clearly" if p < 0.1 else "not"
+
+
 def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.02 else f"{100 * share:.1g}%"
 
@@ -89,16 +105,17 @@ def _percent(share: float) -> str:
 def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
     family = rows.fit.model.family
     if not tails.found:
-        size = "barely" if tails.p < 0.01 else "no"
+        size = "barely" if tails.p < 0.01 else _denial(tails.p)
         return Verdict(
             "pass",
             f"The tails are {size} heavier than the family allows ({chance(tails.p)}).",
         )
+    nu = float(f"{tails.nu:.1g}")  # It comes from a coarse grid.
     step = "correct or drop the wild rows" if family.heaviest else 'use family="student_t"'
     return Verdict(
         "fail",
         f"The tails are heavier than the {family.name} family allows: {step}, or model the log of "
-        f"a skewed response. The residuals look like a Student-t with ν near {tails.nu:.2g} "
+        f"a skewed response. The residuals look like a Student-t with ν of roughly {nu:g} "
         f"({chance(tails.p)}), and the farthest, at position {rows.positions[tails.farthest]}, is "
         f"{tails.distance:.3g} scales out.",
     )
@@ -108,7 +125,7 @@ def _scatter(scatter: noise.Scatter | None, names: list[str]) -> Verdict:
     if scatter is None:
         return Verdict("skipped", "No covariate varies.")
     if not scatter.found:
-        size = "barely changes" if scatter.p < 0.01 else "does not change"
+        size = "barely changes" if scatter.p < 0.01 else f"does {_denial(scatter.p)} change"
         return Verdict(
             "pass", f"The noise {size} with a covariate or the fitted value ({chance(scatter.p)})."
         )
@@ -131,6 +148,8 @@ def _independence(findings: Findings, names: list[str], group: str | None) -> Ve
     places = {"group": f"within {group}", "rows": "in row order"}
     if (link := links[0]).found:
         step = "average each run of neighbors into one row, or add what drifts as a covariate"
+        if link.correlation < 0:
+            step = "they alternate, so add the previous row's response as a covariate"
         if isinstance(link.source, int):
             also = any(each.found and each.source == "rows" for each in links)
             where = f"along {names[link.source]}" + " and in row order" * also
@@ -150,7 +169,7 @@ def _independence(findings: Findings, names: list[str], group: str | None) -> Ve
         )
     tried = sorted({places.get(str(link.source), "along a covariate") for link in links})
     least = min(link.p for link in links)
-    size = "barely" if least < 0.01 else "not"
+    size = "barely" if least < 0.01 else _denial(least)
     said = f"The residuals are {size} correlated {' or '.join(tried)} ({chance(least)})."
     if places["rows"] not in tried:
         said += " Row order was not tried, as the rows are sorted by the response."

@@ -23,6 +23,7 @@ class Rows:
     positions: np.ndarray  # in the user's table
     held_out: bool
     data: Any
+    n_fitted: int = 0  # of held-out rows, how many equal a fitted one
 
     def __len__(self) -> int:
         return len(self.table)
@@ -71,12 +72,15 @@ class Rows:
 
 
 def read_rows(fit: Fit, data: Any, missing: str) -> Rows:
-    """The rows of ``data``, which count as held out unless they are the fitted ones."""
+    """The rows of ``data``, which count as held out unless all are fitted ones, in any order."""
     if data is None:
         return Rows(fit, fit.table, fit.positions.to_numpy(), False, None)
     table = read_table(fit.model, data, response=not fit.is_prior, missing=missing)
-    same = all(
-        np.array_equal(table.column(index), own) for index, own in enumerate(fit.table.columns)
-    )
+    n_fitted = int(_hashes(table).isin(_hashes(fit.table)).sum())
     positions = np.arange(len(table)) if table.kept is None else table.kept
-    return Rows(fit, table, positions, not same, data)
+    return Rows(fit, table, positions, n_fitted < len(table), data, n_fitted)
+
+
+def _hashes(table: Table) -> pd.Series:
+    columns = {index: table.column(index) for index in range(len(table.columns))}
+    return pd.util.hash_pandas_object(pd.DataFrame(columns, copy=False), index=False)

@@ -15,6 +15,7 @@ from .residuals import standardized
 
 # Higher terms soak up a drift, so its correlation comes out low and they look more needed.
 _CAUTION = 20
+_LONE_LEVERAGE = 0.9
 _ROUNDING = 1e3 * np.finfo(float).eps
 
 
@@ -67,6 +68,17 @@ def examine(
         if (scatter := noise.scatter(sizes, variables)) is not None:
             sizes = sizes.times(1 / scatter.scale)
     return Findings(final, replicates, False, scatter, noise.tails(sizes, heaviest), links, cleaned)
+
+
+def lone_cause(dx: np.ndarray, y: np.ndarray, order: int, found: Climb) -> int | None:
+    """The one far row without which no term would be missing, as after a typing error."""
+    leverage = np.sum(found.end.basis**2, axis=0)
+    row = int(leverage.argmax())
+    if leverage[row] < _LONE_LEVERAGE or leverage.mean() > _LONE_LEVERAGE / 4:
+        return None
+    others, y = np.delete(dx, row, axis=1), np.delete(y, row)
+    gap = climb(standardized(others), y - np.median(y), order, np.asarray, 0).gap
+    return row if gap and gap.n_seen and not gap.found else None
 
 
 def _cells(dx: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from ..polynomial.terms import count_terms, terms_of
 from .residuals import ALIASED, Residuals, orthonormal, outside, robust_fit
 
 # Chances of a false alarm. An odd function hides from the next order, so the one after is tried.
-_NEXT_ALARM, _SECOND_ALARM, _REPLICATE_ALARM = 0.025, 0.004, 0.006
+NEXT_ALARM, _SECOND_ALARM, _REPLICATE_ALARM = 0.025, 0.004, 0.006
 MAX_NEW_TERMS = 2000  # past this, only the pure powers are tried
 MIN_SPARE = 2
 _MAX_WORK = 5e9  # rows × terms², for the orders after the next
@@ -83,7 +83,7 @@ def climb(
     while fit.scale > rounding and reached < order + _MAX_CLIMB:
         if first and not _affordable(u, reached + 1):
             break
-        gap, basis = _test(fit, u, reached + 1, whiten, _NEXT_ALARM / caution)
+        gap, basis = _test(fit, u, reached + 1, whiten, NEXT_ALARM / caution)
         if gap and not gap.found and gap.n_seen and _affordable(u, reached + 2):
             second, further = _test(
                 fit._replace(basis=basis), u, reached + 2, whiten, _SECOND_ALARM / caution
@@ -141,7 +141,7 @@ def _best_terms(rest: np.ndarray, scores: np.ndarray, spare: int) -> tuple[list[
         gains = (rest @ left) ** 2 / np.maximum(free, ALIASED * sizes)
         best = int(np.argmax(gains >= gains.max() * (1 - 1e-9)))  # the first of aliased terms
         chances.append(len(rest) * _f_test(_share(gains[best], left), 1, spare - step))
-        if picks and (chances[-1] > _NEXT_ALARM or left @ left < ALIASED**2):
+        if picks and (chances[-1] > NEXT_ALARM or left @ left < ALIASED**2):
             break
         picks.append(best)
         chosen = orthonormal(rest[picks])

@@ -76,7 +76,7 @@ def convergence_faults(
 ) -> str:
     """What is wrong with a run of NUTS and what to do, or nothing."""
     counts = symptoms(found, stats)
-    worst, fewest = np.nan_to_num(found.r_hat).argmax(), found.ess.argmin()
+    worst, fewest = int(np.nan_to_num(found.r_hat).argmax()), int(found.ess.argmin())
     words = {
         "diverging": f"{counts['diverging']} transitions diverged, even at the smallest step size",
         "infinite": "the density is not finite where some chains stand",

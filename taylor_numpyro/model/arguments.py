@@ -58,7 +58,9 @@ def choice(name: str, value: Value, options: Collection[Any]) -> Value:
 
 def place(name: str, value: Any, known: Sequence[str]) -> int:
     """Where a name stands among the known ones."""
-    if not isinstance(value, str) or value not in known:
+    if not isinstance(value, str):
+        raise TypeError(f"`{name}` takes a name, not a {type(value).__name__}.")
+    if value not in known:
         raise ValueError(f"`{name}` names {value!r}, which is unknown. {suggestion(value, known)}")
     return known.index(value)
 

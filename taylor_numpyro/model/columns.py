@@ -32,12 +32,14 @@ def read_columns(data: Any, names: Sequence[str], response: str) -> list[np.ndar
     return [column if column.ndim else np.full(n_rows, column) for column in columns.values()]
 
 
-def read_labels(data: Any, name: str, beside: str) -> np.ndarray:
+def read_labels(data: Any, name: str, beside: str) -> Any:
     """A column of any type, which must pair with the column ``beside``."""
     given = _named(data, [name, beside])
     if isinstance(data, Mapping):
         _require_one_index(given)
-    if np.ma.isMaskedArray(values := given[name]):
+    if hasattr(values := given[name], "iloc") and values.dtype == "category":
+        return values.array  # which keeps the order of its labels
+    if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(object), np.nan)
     labels = np.asarray(values, object if isinstance(values, list | tuple) else None)
     return labels[:, 0] if labels.shape[1:] == (1,) else labels

@@ -14,6 +14,7 @@ from ..checks.prediction import Slice, read_slice
 from ..checks.replicates import MOST, Replicates
 from ..checks.rows import read_rows
 from ..model import arguments
+from ..model.printing import span
 from ..results.container import Result
 from ..results.layout import Fit, read_result
 from ..runtime import numerics
@@ -138,7 +139,8 @@ def _draw_containment(ax: Axes, table: pd.DataFrame) -> None:
     if len(table) > 8:  # Keep the covariates that leave their bounds most.
         table = table.drop(table.iloc[1:-2].nsmallest(len(table) - 8, "outside").index)
     ax.barh(range(len(table)), 100 * table["outside"], color=style.SHADES[2])
-    for place, (name, share) in enumerate(table["outside"].items()):
+    for place, (name, low, high, share) in enumerate(table.itertuples()):
+        name += f", {span(low, high)}" * (place == len(table) - 1)
         text = f"{name}: {share:.0%}" if share > 0.0095 else f"{name}: {share:.1%}"
         ax.text(
             2 + 100 * share * (share < 0.4),

@@ -192,7 +192,9 @@ class Fit:
 def read_groups(idata: Result) -> tuple[TaylorRegression, dict[str, xr.Dataset]]:
     """Check that a result is ours and has its groups."""
     if isinstance(idata, xr.Dataset | pd.DataFrame) or not hasattr(idata, "attrs"):
-        raise TypeError(f"`idata` must be a result of `fit` or `load`, not {type(idata).__name__}.")
+        raise TypeError(
+            f"This needs a result of `fit`, `sample_prior` or `load`, not {type(idata).__name__}."
+        )
     require_format(idata.attrs, "`idata`")
     model, groups = _parsed_model(idata.attrs["model"]), unpack(idata)
     drawn = SUMMARIES if is_batch(idata) and SUMMARIES in groups else "posterior"

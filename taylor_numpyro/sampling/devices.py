@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ..runtime import cpu, in_background, padded_length
+from ..runtime import Array, cpu, in_background, padded_length
 from .nuts import Target, advance
 from .problem import Settings
 
@@ -105,11 +105,11 @@ def _cached(
     def blank(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((*lanes, *shape), dtype, sharding=sharding)
 
-    def shard(*arguments: Any) -> Any:
-        return advance(target, *arguments[:-1], arguments[-1].max(axis=0))
+    def shard(data: Any, position: Array, bits: Array, steps: Array, limits: Array) -> Any:
+        return advance(target, data, position, bits, steps, limits.max(axis=0))
 
     if sharding:
-        specs = {"mesh": sharding.mesh, "in_specs": _LANES, "out_specs": _LANES}
+        specs: dict[str, Any] = {"mesh": sharding.mesh, "in_specs": _LANES, "out_specs": _LANES}
         function = jax.jit(jax.shard_map(shard, check_vma=False, **specs))
     else:
         function = jax.jit(functools.partial(advance, target), compiler_options=_CPU_OPTIONS)

@@ -256,3 +256,24 @@ def test_a_motorcycle_crash_is_no_quadratic_and_a_load_cell_is():
     for order, status in [(1, "fail"), (2, "pass")]:
         model = tn.TaylorRegression("y", {"x": tn.Covariate(1.5e6, 1.5e6)}, order, prior)
         assert checked(model, frame)["order"].status == status
+
+
+def test_a_shift_of_held_out_rows_is_not_blamed_on_one_that_is_out_of_scope():
+    (model, data), other = plane(100, 1), plane(100, 1, seed=1)[1]
+    other["x1"][0], other["y"] = 1.01, other["y"] + 2
+    message = checked(model, data, other)["order"].message
+    assert "neighborhood" not in message
+    assert float(message.split("They lie ")[1].split(" above")[0]) == pytest.approx(2, abs=0.45)
+
+
+def test_one_mistyped_covariate_is_named_and_not_taken_for_curvature():
+    model, data = plane(60, 1, lambda rng, x: 0.5 * normal(rng, x))
+    data["x1"][7] = 30
+    assert "position 7 alone calls for x1²" in checked(model, data)["order"].message
+
+
+def test_fitted_rows_in_another_order_are_not_held_out():
+    model, data = plane(100, 1)
+    frame = pd.DataFrame(data)
+    assert "on 100 fitted rows" in repr(checked(model, data, frame.sample(frac=1, random_state=0)))
+    assert "100 held-out rows, 60 of which equal" in repr(checked(model, frame[:60], frame))

@@ -188,3 +188,24 @@ def test_many_rows_are_never_held_for_all_draws():
 def test_bad_arguments_are_named(ice_cream, call, said):
     with pytest.raises(ValueError, match=said):
         call(ice_cream)
+
+
+def test_a_0_1_covariate_is_not_judged_between_its_values():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.uniform(-1, 1, 2000), "b": rng.integers(0, 2, 2000)}
+    data["y"] = 2 * data["x"] + rng.normal(size=2000)
+    covariates = dict.fromkeys(["x", "b"], tn.Covariate(0, 1))
+    model = tn.TaylorRegression("y", covariates, 2, tn.ContainmentPrior.from_range(-20, 20))
+    with pytest.warns(tn.UnidentifiedWarning):
+        idata = tn.fit(model, data, sampler="exact")
+    assert tn.relevance(idata, 1)["covariate_probability"].values.tolist() == [1, 0]
+
+
+def test_bins_keep_the_order_of_categories_and_the_dates_of_periods(ice_cream):
+    frame = pd.DataFrame(tn.datasets.ice_cream())
+    frame["heat"] = pd.cut(frame["temperature"], 3, labels=["mild", "warm", "hot"])
+    frame["month"] = pd.date_range("2020-01-01", periods=len(frame)).to_period("M")
+    assert tn.binned_table(ice_cream, "heat", frame)["level"].tolist() == ["mild", "warm", "hot"]
+    assert tn.binned_table(ice_cream, "month", frame)["low"][1] == pd.Timestamp("2020-02-01")
+    with pytest.raises(ValueError, match="durations"):
+        tn.binned_table(ice_cream, "wait", frame.assign(wait=pd.Timedelta(days=1)))
