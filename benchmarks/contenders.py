@@ -27,7 +27,7 @@ def exact(workload):
     return ours(workload, sampler="exact")
 
 
-def nutpie(workload):
+def nutpie(workload, adaptation="low_rank"):
     import nutpie
     import pymc as pm
 
@@ -50,7 +50,7 @@ def nutpie(workload):
             chains=CHAINS,
             draws=DRAWS,
             seed=seed,
-            adaptation="low_rank",
+            adaptation=adaptation,
             save_warmup=False,
             progress_bar=False,
         ).posterior

@@ -37,7 +37,7 @@ class Workload(NamedTuple):
 
     def scaled_design(self, data):
         """Columns scaled so that every coefficient has a standard normal prior."""
-        x, ones = [data[name] for name in self.names], np.ones(self.n_rows)
+        x, ones = [data[name] for name in self.names], np.ones(len(data["y"]))
         columns = [
             math.prod((x[i] for i in term), start=ones * (DELTA_F if term else INTERCEPT) / 2.33)
             for term in self.terms

@@ -9,6 +9,7 @@ from .checks.prediction import prediction_table
 from .checks.relevance import relevance, relevance_table
 from .checks.terms import term_table
 from .errors import (
+    BatchWarning,
     ConvergenceWarning,
     ExtrapolationWarning,
     MultimodalWarning,
@@ -17,7 +18,10 @@ from .errors import (
     TaylorWarning,
     UnidentifiedWarning,
 )
+from .fitting.baselines import baseline_grid, fit_baselines
 from .fitting.fit import fit
+from .fitting.groups import fit_groups
+from .fitting.members import select
 from .fitting.pointwise import with_log_likelihood, with_predictive
 from .fitting.predict import predict
 from .fitting.prior import sample_prior
@@ -38,6 +42,7 @@ from .results.storage import load, save
 from .results.summary import summary
 
 __all__ = [
+    "BatchWarning",
     "ContainmentPrior",
     "ConvergenceWarning",
     "Covariate",
@@ -51,6 +56,7 @@ __all__ = [
     "TaylorRegression",
     "TaylorWarning",
     "UnidentifiedWarning",
+    "baseline_grid",
     "binned_table",
     "check",
     "containment_table",
@@ -58,6 +64,8 @@ __all__ = [
     "design_matrix",
     "expand",
     "fit",
+    "fit_baselines",
+    "fit_groups",
     "from_tensor",
     "histogram_table",
     "load",
@@ -74,6 +82,7 @@ __all__ = [
     "relevance_table",
     "sample_prior",
     "save",
+    "select",
     "slopes",
     "summary",
     "term_table",

@@ -27,3 +27,7 @@ class MultimodalWarning(TaylorWarning):
 
 class ExtrapolationWarning(TaylorWarning):
     """A point lies outside the neighborhood where the model claims to hold."""
+
+
+class BatchWarning(TaylorWarning):
+    """Some fits of a batch are flagged: empty, thin, failed, or doubtful as one fit can be."""

@@ -1,7 +1,7 @@
 """Arrays of draws by rows, made on demand and in chunks."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -66,25 +66,26 @@ def with_log_likelihood(idata: Result) -> Result:
 
 def _read_for_group(idata: Result, prior: bool | None) -> Fit:
     fit = read_result(idata, prior=prior)
-    require_draws(fit, len(fit.table), 2, "thin the result, as in `idata.isel(draw=slice(100))`")
+    advice = "thin the result, as in `idata.isel(draw=slice(100))`"
+    require_draws(fit.flat.shape[1], len(fit.table), 2, advice)
     return fit
 
 
 def _with_group(idata: Result, fit: Fit, name: str, values: np.ndarray) -> Result:
     coords = fit.samples | {"obs": fit.positions}
-    group = xr.Dataset({"y": (POINTWISE_DIMS, by_sample(fit, values))}, coords)
+    group = xr.Dataset({"y": (POINTWISE_DIMS, by_sample(fit.samples, values))}, coords)
     return pack(unpack(idata) | {name: group}, idata.attrs)
 
 
-def require_draws(fit: Fit, n_rows: int, n_arrays: int, advice: str) -> None:
+def require_draws(n_draws: int, n_rows: int, n_arrays: int, advice: str) -> None:
     """Refuse arrays of draws by rows that would not fit in memory."""
-    n_draws = int(np.prod(fit.sample_shape))
     require_memory(n_arrays * n_rows * n_draws, f"{n_draws:,} draws at {n_rows:,} rows", advice)
 
 
-def by_sample(fit: Fit, values: np.ndarray) -> np.ndarray:
-    """(n, S) as a view of shape (chain, draw, n)."""
-    return values.T.reshape(*fit.sample_shape, -1)
+def by_sample(samples: Mapping[str, Any], values: np.ndarray) -> np.ndarray:
+    """(n, S, ...) as a view of shape (chain, draw, n, ...), given the first two's coordinates."""
+    shape = (len(values), *map(len, samples.values()), *values.shape[2:])
+    return np.moveaxis(values.reshape(shape), 0, len(samples))
 
 
 def predictive_stream(fit: Fit, table: Table, seed: int) -> np.random.Generator:
@@ -121,8 +122,9 @@ def _log_likelihood(family: Family, f: Array, noise: dict[str, Array], y: Array)
 def _by_blocks(
     kernel: Callable, fit: Fit, f: np.ndarray, extra: Callable[[slice, int], np.ndarray]
 ) -> np.ndarray:
-    """Apply the family to blocks of one size, so that a new row count compiles nothing."""
-    size = max(_BLOCK_VALUES // f.shape[1], 1)
+    """Apply the family to blocks of two sizes, so that a new row count rarely compiles."""
+    size = _BLOCK_VALUES // f.shape[1]
+    size = size if 3 * len(f) > size > 0 else 1
     noise = {name: values[None] for name, values in fit.noise.items()}
     example = extra(slice(0, 1), size)
     compiled = _compiled(kernel, fit.model.family, (size, f.shape[1]), example.shape, example.dtype)

@@ -9,17 +9,17 @@ import xarray as xr
 from ..model.table import Table
 from ..polynomial.design import design_matrix
 from ..results.container import Result
-from ..results.layout import Fit, read_result
+from ..results.layout import Fit
 from ..runtime import chunks, map_threads, numerics, progress_bar, require_memory
+from .points import read_points
 from .pointwise import (
-    POINTWISE_DIMS,
     by_sample,
     location,
     predictive_stream,
     require_draws,
     responses,
 )
-from .scope import read_points, relative_leverage
+from .scope import relative_leverage
 
 
 def predict(
@@ -34,7 +34,8 @@ def predict(
     """Predict at new points, and warn of those outside the neighborhood.
 
     Args:
-        idata: A result.
+        idata: A result. In a batch, each point takes the nearest baseline that has it in scope,
+            or the group that its row names.
         data: The covariates' columns, in the user's units. A single number serves every row.
         seed: For the noise in ``y``.
         quantiles: Levels between 0 and 1. Only those quantiles are kept, so memory does not
@@ -47,6 +48,7 @@ def predict(
         (quantile, obs). Over ``obs``, which holds the rows' positions in ``data``: ``in_scope``,
         and ``leverage`` as a multiple of the largest among the fitted rows. Above 1, a point is
         an extrapolation even if it is in scope.
+        A batch adds each point's ``baseline`` or ``group``.
 
     >>> point = {"temperature": [82], "price": [290], "bookings": [1400]}
     >>> tn.predict(idata, point)["y"].shape
@@ -54,24 +56,29 @@ def predict(
     >>> tn.predict(idata, point, quantiles=[0.05, 0.95])["mu"].values.round(-2).ravel()
     array([3100., 3100.])
     """
-    fit = read_result(idata)
     levels = None if quantiles is None else _levels(quantiles)
-    table, in_scope, coords = read_points(fit, data, missing)
-    with numerics():
+    points = read_points(idata, {} if data is None else data, missing)
+    n_rows, samples = len(points.table), points.source.samples
+
+    def question(fit: Fit, table: Table, progress: bool | None) -> Sequence[np.ndarray]:
         rng = predictive_stream(fit, table, seed)
         if levels is None:
-            require_draws(fit, len(table), 2, "pass `quantiles` to keep only those")
-            f = location(fit, table)
-            mu, y = by_sample(fit, f), by_sample(fit, responses(fit, f, rng))
-            dims: tuple[str, ...] = POINTWISE_DIMS
-            coords |= fit.samples
+            mu = location(fit, table)
+            y = responses(fit, mu, rng)
         else:
-            mu, y = quantiles_at(fit, table, levels, rng, progress)
-            dims = ("quantile", "obs")
-            coords |= {"quantile": levels}
-        leverage = relative_leverage(fit, table)
-    scope = {"in_scope": ("obs", in_scope), "leverage": ("obs", leverage)}
-    return xr.Dataset({"mu": (dims, mu), "y": (dims, y), **scope}, coords)
+            mu, y = quantiles_at(fit, table, levels, rng, progress).mT
+        return mu, y, relative_leverage(fit, table)
+
+    if levels is None:
+        require_draws(points.n_draws, n_rows, 2, "pass `quantiles` to keep only those")
+    else:
+        require_memory(2 * len(levels) * n_rows, "These quantiles", "ask for fewer levels or rows")
+    with numerics():
+        mu, y, leverage = points.ask(question, progress)
+    axes = samples if levels is None else {"quantile": levels}
+    drawn = {"mu": mu, "y": y}
+    variables = {name: ((*axes, "obs"), by_sample(axes, each)) for name, each in drawn.items()}
+    return xr.Dataset(variables | points.labels | {"leverage": ("obs", leverage)}, axes)
 
 
 def _levels(quantiles: Any) -> np.ndarray:
@@ -90,7 +97,6 @@ def quantiles_at(
     Sorting is the cost, and float32 halves it; deviations from the mean lose nothing that
     matters there. Quantiles concern one row at a time, so all rows share their noise.
     """
-    require_memory(2 * len(levels) * len(table), "These quantiles", "ask for fewer levels or rows")
     coefficients = fit.polynomial.coefficients
     n_draws, unit = len(coefficients), np.median(fit.noise["sigma"])
     center = coefficients.mean(axis=0)

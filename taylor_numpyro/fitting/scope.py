@@ -1,34 +1,18 @@
 """Whether a fit can speak of new points: its neighborhood, and leverage within it."""
 
 import functools
-import warnings
 from typing import Any
 
 import numpy as np
 
 from ..diagnostics.reduction import reduce, triangle
-from ..errors import ExtrapolationWarning
 from ..model.arguments import listing
 from ..model.covariate import within
 from ..model.printing import span
-from ..model.table import Table, read_table
-from ..results.layout import Fit, as_index
+from ..model.table import Table
+from ..results.layout import Fit
 from ..runtime import chunks, map_threads
 from .units import standard_columns
-
-
-def read_points(fit: Fit, data: Any, missing: str) -> tuple[Table, np.ndarray, dict[str, Any]]:
-    """New rows, whether each is in scope, and their coordinate. Warns the public caller."""
-    table = read_table(fit.model, data, response=False, missing=missing)
-    in_scope, beyond = scope_of(fit, table)
-    if beyond:
-        message = (
-            f"{np.count_nonzero(~in_scope)} of {len(table)} points lie outside the neighborhood of "
-            f"{beyond}. The model claims nothing there, and its intervals are too narrow; "
-            "`in_scope` marks the others."
-        )
-        warnings.warn(ExtrapolationWarning(message), stacklevel=3)
-    return table, in_scope, {"obs": as_index(table.positions)}
 
 
 def scope_of(fit: Fit, table: Table) -> tuple[np.ndarray, str]:

@@ -5,11 +5,12 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
+from ..model.table import Table
 from ..results.container import Result
-from ..results.layout import as_index, read_result
+from ..results.layout import Fit, as_index
 from ..runtime import chunks, numerics
-from .pointwise import POINTWISE_DIMS, require_draws
-from .scope import read_points
+from .points import read_points
+from .pointwise import POINTWISE_DIMS, by_sample, require_draws
 
 
 def slopes(
@@ -22,8 +23,8 @@ def slopes(
     """The posterior of ∂mu/∂x at some points, in the user's units even under a transform.
 
     Args:
-        idata: A result.
-        data: The points, as for ``predict``. By default, the baseline.
+        idata: A result, or a batch.
+        data: The points, as for ``predict``. By default, the baseline of each fit.
         elasticity: Give (x / mu) · ∂mu/∂x: the percent change in mu for one percent in x.
             It means little where mu may be near 0.
         missing: ``"drop"`` leaves incomplete rows out.
@@ -35,15 +36,12 @@ def slopes(
     >>> tn.slopes(idata, hot_day)["slope"].sel(covariate="price").shape
     (4, 1000, 1)
     """
-    fit = read_result(idata)
-    covariates = fit.model.covariates
-    if data is None:
-        data = {name: covariate.baseline for name, covariate in covariates.items()}
-    table, in_scope, coords = read_points(fit, data, missing)
-    require_draws(fit, len(table), len(covariates), "ask for fewer points")
+    points = read_points(idata, data, missing)
+    covariates, samples = points.source.model.covariates, points.source.samples
+    require_draws(points.n_draws, len(points.table), len(covariates), "ask for fewer points")
 
-    slope = np.empty((len(fit.polynomial.coefficients), len(table), len(covariates)))
-    with numerics():
+    def question(fit: Fit, table: Table, progress: bool | None) -> list[np.ndarray]:
+        slope = np.empty((points.n_draws, len(table), len(covariates)))
         for rows in chunks(len(table), 2**22 // slope[:, 0].size):
             x, dx = table.x(rows), table.dx(rows).T
             rates = np.array([each.rate(x[i]) for i, each in enumerate(covariates.values())])
@@ -51,8 +49,11 @@ def slopes(
             np.multiply(fit.polynomial.gradient(dx), factor, out=slope[:, rows])
             if elasticity:
                 slope[:, rows] /= fit.polynomial(dx)[..., None]
-    slope = slope.reshape(*fit.sample_shape, *slope.shape[1:])
+        return [slope.swapaxes(0, 1)]
+
+    with numerics():
+        slope = by_sample(samples, points.ask(question, None)[0])
     return xr.Dataset(
-        {"slope": ((*POINTWISE_DIMS, "covariate"), slope), "in_scope": ("obs", in_scope)},
-        coords | fit.samples | {"covariate": as_index(tuple(covariates))},
+        {"slope": ((*POINTWISE_DIMS, "covariate"), slope), **points.labels},
+        samples | {"covariate": as_index(tuple(covariates))},
     )

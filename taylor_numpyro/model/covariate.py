@@ -15,7 +15,7 @@ class Transform(NamedTuple):
     domain: tuple[float, float]  # open at both ends
     requirement: str
     offset: Callable[[Array, float], Array]  # (x, baseline) to Δx
-    value: Callable[[Array, float], Array]  # (Δx, baseline) to x
+    value: Callable[[Array, Array], Array]  # (Δx, baseline) to x
     rate: Callable[[Array], Array]  # dΔx/dx
 
 

@@ -1,6 +1,7 @@
 """The rows of a user's table that a model uses, checked against it."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,10 @@ class Table:
         """Some of the rows."""
         return dataclasses.replace(self, kept=rows if self.kept is None else self.kept[rows])
 
+    def compact(self) -> "Table":
+        """The same rows, as whole float64 columns."""
+        return Table(self.model, [self.column(index) for index in range(len(self.columns))])
+
     def extent(self, index: int) -> tuple[float, float]:
         """A column's least and greatest value."""
         column = self.column(index)
@@ -99,11 +104,11 @@ def _complete_rows(names: list[str], columns: list[np.ndarray], missing: str) ->
     return np.flatnonzero(n_gaps == 0)
 
 
-def fitted_neighborhood(table: Table) -> np.ndarray:
-    """Each covariate's (low, high), shape (M, 2). Refuses rows outside a declared one."""
-    ends = []
-    for index, (name, covariate) in enumerate(table.model.covariates.items()):
-        extent = table.extent(index)
+def fitted_neighborhood(table: Table, indices: Iterable[int] | None = None) -> np.ndarray:
+    """The (low, high) of these covariates, or of all. Refuses rows outside a declared one."""
+    ends, covariates = [], list(table.model.covariates.items())
+    for index in range(len(covariates)) if indices is None else indices:
+        (name, covariate), extent = covariates[index], table.extent(index)
         low, high = covariate.neighborhood or extent
         if not within(np.array(extent), low, high).all():
             column = table.column(index)

@@ -15,7 +15,7 @@ SHADES = ("#dbe9f4", "#b7d3e9", "#8db9dc", "#619ccb")  # from the outermost ribb
 DARK = "#1f5a8c"
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 # In inches. A fixed layout draws twice as fast as one that Matplotlib solves for.
-_PANEL, _GAP, _TOP = (3.0, 1.9), (0.9, 0.85), 0.75
+_PANEL, _GAP, _TOP = (3.0, 1.9), (1.0, 0.85), 0.75
 
 
 def one_axes(ax: Axes | None) -> Axes:
@@ -41,7 +41,7 @@ def grid_of_axes(axes: Any, n_rows: int, n_columns: int) -> np.ndarray:
     made = figure.subplots(n_rows, n_columns, squeeze=False, gridspec_kw=grid)
     for ax in made.flat:
         ax.xaxis.set_label_coords(0.5, -0.18)
-        ax.yaxis.set_label_coords(-0.23, 0.5)
+        ax.yaxis.set_label_coords(-0.22, 0.5)
     return made
 
 

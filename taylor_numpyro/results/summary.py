@@ -1,5 +1,6 @@
 """A table of a fit, rounded to its uncertainty."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -7,8 +8,11 @@ import pandas as pd
 
 from ..diagnostics.convergence import convergence
 from ..model import arguments
+from ..model.regression import TaylorRegression
+from ..runtime import chunks, map_threads
+from .batch import STATISTICS, Batch, read_batch, summarize
 from .container import Result
-from .layout import Fit, read_result
+from .layout import is_batch, read_result
 
 _DIAGNOSTIC_FORMATS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
 
@@ -41,7 +45,7 @@ def summary(
     """A pandas table of every parameter, rounded to two digits of its uncertainty.
 
     Args:
-        idata: A result.
+        idata: A result, or a batch.
         form: How to state the coefficients. ``"beta"``: the tensors' entries, as the posterior
             holds them. ``"derivative"``: partial derivatives at the baseline. ``"lm"``: the
             coefficients of the products of Δx, as R's ``lm`` prints them. ``"step"``: the same
@@ -50,7 +54,9 @@ def summary(
         prob: The mass of the central interval.
 
     Returns:
-        The mean, the sd, three quantiles and the diagnostics. ν has no mean and no sd.
+        The mean, the sd, three quantiles and the diagnostics. ν has no mean and no sd. For a batch
+        the table is over (baseline or group, term), is not rounded, and has each fit's place, rows
+        and flags in place of the diagnostics.
 
     >>> list(tn.summary(idata, form="lm").index[3:6])
     ['bookings', 'temperature^2', 'temperature:price']
@@ -58,12 +64,14 @@ def summary(
     arguments.choice("form", form, ("beta", "derivative", "lm", "step"))
     if not 0 < arguments.number("prob", prob) < 1:
         raise ValueError(f"`prob` must lie between 0 and 1, not {prob}.")
+    levels = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
+    if is_batch(idata):
+        return batch_summary(read_batch(idata), form, levels)
     fit = read_result(idata)
-    names, factors = _form(fit, form)
+    names, factors = term_form(fit.model, form)
     names += fit.noise
     draws = np.column_stack([fit.polynomial.coefficients * factors, *fit.noise.values()])
 
-    levels = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
     *quantiles, below, above = np.quantile(draws, [*levels, 0.16, 0.84], axis=0)
     moments = np.array([draws.mean(axis=0), draws.std(axis=0)])
     spread = (above - below) / 2
@@ -84,16 +92,38 @@ def summary(
     return table
 
 
-def _form(fit: Fit, form: str) -> tuple[list[str], np.ndarray]:
+def batch_summary(batch: Batch, form: str, levels: Sequence[float]) -> pd.DataFrame:
+    """The mean, the sd and some quantiles of each parameter of each fit."""
+    columns = ["mean", "sd", *(f"{100 * level:g}%" for level in levels)]
+    if batch.summaries is None:
+        parts = chunks(len(batch), 2**19 // batch.draws(0).size)
+        found = np.concatenate(
+            list(map_threads(lambda at: summarize(batch.draws(at), levels), parts))
+        )
+    elif set(columns) <= set(STATISTICS):
+        found = batch.summaries[..., [STATISTICS.index(name) for name in columns]]
+    else:
+        raise ValueError("With summaries only, `prob` must be 0.2, 0.4, 0.6, 0.8, 0.9 or 0.95.")
+    names, factors = term_form(batch.model, form)
+    found[:, : len(names)] *= factors[:, None]
+    names += batch.model.family.parameters
+    if "nu" in batch.model.family.parameters:
+        found[:, -1, :2] = np.nan
+    index = pd.MultiIndex.from_product([batch.labels, names], names=[batch.dim, "term"])
+    places = batch.places().iloc[np.arange(len(batch)).repeat(len(names))].set_axis(index)
+    return pd.concat([places, pd.DataFrame(found.reshape(len(index), -1), index, columns)], axis=1)
+
+
+def term_form(model: TaylorRegression, form: str) -> tuple[list[str], np.ndarray]:
     """The rows' names, and the factors from the tensors' entries."""
-    model, terms = fit.model, fit.model.terms
+    terms = model.terms
     if form == "beta":
         return list(model.coefficient_names), np.ones(len(terms))
     names = list(model.covariates)
     if form == "derivative":
         rows = [f"d{len(term)}f[{model.term_labels[at]}]" for at, term in enumerate(terms.indices)]
         return ["f", *rows[1:]], terms.factorial
-    names = [f"`{name}`" if name in fit.noise else name for name in names]
+    names = [f"`{name}`" if name in model.family.parameters else name for name in names]
     rows = [
         ":".join(names[i] + f"^{term.count(i)}" * (term.count(i) > 1) for i in dict.fromkeys(term))
         for term in terms.indices[1:]

@@ -11,6 +11,15 @@ from .devices import Lockstep, Threaded
 from .nuts import BLOCK_DRAWS, N_STATS, Target
 from .problem import Settings
 
+STAT_TYPES = {
+    "energy": float,
+    "acceptance_rate": float,
+    "diverging": bool,
+    "n_steps": np.int32,
+    "tree_depth": np.int32,
+    "step_size": float,
+}
+
 
 class Run(NamedTuple):
     """Chains at one step size for each fit."""
@@ -29,14 +38,10 @@ class Run(NamedTuple):
     def stats(self) -> dict[str, np.ndarray]:
         """Under ArviZ's names, over (fit, chain, draw)."""
         energy, acceptance, n_steps, diverging = self.records[:, -N_STATS:].swapaxes(0, 1)
-        return {
-            "energy": energy.copy(),
-            "acceptance_rate": acceptance.copy(),
-            "diverging": diverging > 0,
-            "n_steps": n_steps.astype(np.int32),
-            "tree_depth": np.frexp(n_steps)[1],
-            "step_size": np.full(energy.shape, self.step_sizes[:, None, None]),
-        }
+        step_size = np.broadcast_to(self.step_sizes[:, None, None], energy.shape)
+        columns = energy, acceptance, diverging, n_steps, np.frexp(n_steps)[1], step_size
+        pairs = zip(STAT_TYPES.items(), columns, strict=True)
+        return {name: column.astype(dtype, "C") for (name, dtype), column in pairs}
 
     def troubled(self, min_acceptance: float | np.ndarray) -> np.ndarray:
         """For each fit, whether some chain diverged, accepted too little, or lost its density."""

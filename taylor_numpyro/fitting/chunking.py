@@ -1,0 +1,47 @@
+"""Which fits of a batch are sampled together."""
+
+import numpy as np
+
+from ..model.families import Normal
+from ..results.batch import Batch
+from ..runtime import CORES, MEMORY_LIMIT, chunks
+from ..sampling.nuts import BLOCK_DRAWS, N_STATS
+from ..sampling.problem import Settings
+
+_LARGE_DESIGN = 2**18  # rows × terms, past which a fit can use all cores by itself
+_THREAD_VALUES = 2**19  # draws × parameters in one thread's chunk
+_SUMMARY_BYTES = 6e8  # on the host at once, when only summaries are kept
+
+
+def plan_chunks(
+    batch: Batch, fits: np.ndarray, settings: Settings
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Chunks to run in turn, and chunks to run side by side on threads.
+
+    Fits are sorted by size, so that small windows never share a shape with large ones.
+    """
+    fits = fits[np.argsort(-batch.facts["n_obs"][fits], kind="stable")]
+    n_rows, width = batch.facts["n_obs"][fits], len(batch.model.parameter_names)
+    reduced = isinstance(batch.model.family, Normal)
+    if settings.devices and settings.sampler == "nuts" and len(fits):
+        iterations = BLOCK_DRAWS + max(settings.draws, settings.warmup or 0)
+        per_chain = iterations * (width + N_STATS) + (not reduced) * 3 * n_rows * (width + 8)
+        total = 8 * np.cumsum(
+            settings.chains * per_chain + n_rows * len(batch.windows.table.columns)
+        )
+        count = int(np.ceil(total[-1] / _memory(batch, settings)))
+        ends = np.searchsorted(total, total[-1] * np.arange(1, count) / count, "right")
+        return [chunk for chunk in np.split(fits, ends) if len(chunk)], []
+    large = n_rows * width > _LARGE_DESIGN
+    small = fits[~large]
+    most = _THREAD_VALUES // (settings.chains * settings.draws * width) if reduced else 1
+    size = min(most, 64, len(small) // (4 * CORES))
+    return list(fits[large, None]), [small[part] for part in chunks(len(small), size)]
+
+
+def _memory(batch: Batch, settings: Settings) -> float:
+    """The bytes that a chunk may take: a part of what the devices have free, and of the host's."""
+    host = MEMORY_LIMIT / 2 if batch.summaries is None else _SUMMARY_BYTES
+    reports = [device.memory_stats() for device in settings.devices]  # None for a CPU
+    free = [each["bytes_limit"] - each["bytes_in_use"] for each in reports if each]
+    return min(host, len(free) * min(free) / 3) if free else min(host, _SUMMARY_BYTES)

@@ -1,0 +1,132 @@
+"""New points, and the fit that answers for each: the only one, or one of a batch."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import ExtrapolationWarning
+from ..model.covariate import within
+from ..model.table import Table, read_table
+from ..results.batch import Batch, read_batch
+from ..results.container import Result
+from ..results.layout import Fit, as_index, is_batch, read_result
+from ..runtime import map_threads, progress_bar
+from .groups import find_groups, read_groups
+from .members import member
+from .scope import scope_of
+
+
+@dataclasses.dataclass(frozen=True)
+class Points:
+    source: Fit | Batch
+    table: Table
+    in_scope: np.ndarray
+    owners: np.ndarray | None = None  # each point's fit in a batch
+
+    @property
+    def n_draws(self) -> int:
+        return int(np.prod([len(each) for each in self.source.samples.values()]))
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """Variables over ``obs``, for a Dataset."""
+        labels = {"obs": as_index(self.table.positions), "in_scope": ("obs", self.in_scope)}
+        if isinstance(self.source, Batch):
+            labels[self.source.dim] = ("obs", self.source.labels.to_numpy()[self.owners])
+        return labels
+
+    def ask(
+        self,
+        question: Callable[[Fit, Table, bool | None], Sequence[np.ndarray]],
+        progress: bool | None,
+    ) -> Sequence[np.ndarray]:
+        """Put a question to each fit about its own points, which are its answers' first axes."""
+        if isinstance(batch := self.source, Fit):
+            return question(batch, self.table, progress)
+        assert self.owners is not None
+        order = self.owners.argsort(kind="stable")
+        fits, firsts = np.unique(self.owners[order], return_index=True)
+        shares, points = np.split(order, firsts[1:]), self.table.compact()
+
+        def answer(at: int) -> Sequence[np.ndarray]:
+            fit = member(batch, fits[at])
+            return question(
+                fit, Table(fit.model, [each[shares[at]] for each in points.columns]), False
+            )
+
+        outputs: list[np.ndarray] = []
+        with progress_bar(progress, "Predicting", len(order), "row") as bar:
+            for share, answers in zip(shares, map_threads(answer, range(len(fits))), strict=True):
+                outputs = outputs or [np.empty((len(order), *each.shape[1:])) for each in answers]
+                for output, each in zip(outputs, answers, strict=True):
+                    output[share] = each
+                bar.update(len(share))
+        return outputs
+
+
+def read_points(idata: Result, data: Any, missing: str) -> Points:
+    """The rows of ``data`` or, for None, each fit's baseline. Warns the public caller."""
+    source = read_batch(idata) if is_batch(idata) else read_result(idata)
+    model = source.model
+    if isinstance(source, Fit):
+        if data is None:
+            data = {name: covariate.baseline for name, covariate in model.covariates.items()}
+        table = read_table(model, data, response=False, missing=missing)
+        in_scope, beyond = scope_of(source, table)
+        points = Points(source, table, in_scope)
+    else:
+        table, owners = _owned(source, data, missing)
+        points = Points(source, table, _in_scope(source, owners, table.x().T), owners)
+        beyond = "their group" if source.dim == "group" else "every baseline that has an estimate"
+    if not points.in_scope.all():
+        message = (
+            f"{np.count_nonzero(~points.in_scope)} of {len(table)} points lie outside the "
+            f"neighborhood of {beyond}. The model claims nothing there, and its intervals are too "
+            "narrow; `in_scope` marks the others."
+        )
+        warnings.warn(ExtrapolationWarning(message), stacklevel=3)
+    return points
+
+
+def _owned(batch: Batch, data: Any, missing: str) -> tuple[Table, np.ndarray]:
+    if not len(estimated := np.flatnonzero(batch.estimated)):
+        raise ValueError(f"No {batch.dim} of this batch has an estimate.")
+    if data is None:
+        return Table(batch.model, list(batch.windows.at.T), estimated), estimated
+    table = read_table(batch.model, data, response=False, missing=missing)
+    if batch.dim == "baseline":
+        return table, _nearest_in_scope(batch, estimated, table)
+    table, codes, labels = read_groups(table, data, batch.options["group"], missing)
+    used, codes = np.unique(codes, return_inverse=True)
+    owners = find_groups(batch.labels, labels[used].tolist())
+    if len(lacking := batch.labels[owners[~batch.estimated[owners]]].tolist()):
+        raise ValueError(f"The group {lacking[0]!r} has no estimate; leave its rows out.")
+    return table, owners[codes]
+
+
+def _in_scope(batch: Batch, fits: Any, x: np.ndarray) -> np.ndarray:
+    edges = batch.facts["neighborhood"][fits]
+    return within(x, edges[..., 0], edges[..., 1]).all(axis=-1)
+
+
+def _nearest_in_scope(batch: Batch, fits: np.ndarray, table: Table) -> np.ndarray:
+    """For each point, the nearest fit in steps that has it in scope, or else just the nearest."""
+    from scipy.spatial import KDTree  # only here, since importing it slows a first prediction
+
+    windows, steps, x, dx = batch.windows, batch.model.steps, table.x().T, table.dx().T
+    owners = fits[KDTree(windows.centers[fits] / steps).query(dx / steps)[1]]
+
+    # Where windows differ, a farther one may reach a point that the nearest does not.
+    edges = batch.facts["neighborhood"][fits]
+    reachable = within(x, edges[..., 0].min(axis=0), edges[..., 1].max(axis=0)).all(axis=1)
+    if len(left := np.flatnonzero(reachable & ~_in_scope(batch, owners, x))):
+        boxes, least = windows.index(dx[left].T), np.full(len(x), np.inf)
+        for fit in fits:
+            near = left[boxes.inside(windows.centers[fit], windows.half_width[fit])]
+            distance = np.linalg.norm((dx[near] - windows.centers[fit]) / steps, axis=1)
+            better = _in_scope(batch, fit, x[near]) & (distance < least[near])
+            owners[near[better]], least[near[better]] = fit, distance[better]
+    return owners
