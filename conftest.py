@@ -21,6 +21,12 @@ def ice_cream():
     return tn.fit(ice_cream_model(), tn.datasets.ice_cream(), seed=1)
 
 
+@pytest.fixture(scope="session")
+def ice_cream_batch():
+    windows = {"baselines": {"temperature": [74, 78, 82]}, "half_width": {"temperature": 4}}
+    return tn.fit_baselines(ice_cream_model(), tn.datasets.ice_cream(), **windows)
+
+
 @pytest.fixture(autouse=True)
 def _closed_figures():
     yield
@@ -34,5 +40,6 @@ def _docstring_names(request):
             tn=tn,
             model=ice_cream_model(),
             idata=request.getfixturevalue("ice_cream"),
+            batch=request.getfixturevalue("ice_cream_batch"),
             folder=request.getfixturevalue("tmp_path"),
         )

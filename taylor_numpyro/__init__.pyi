@@ -1,6 +1,7 @@
 # The public names. Each is imported when it is first used.
 
 from . import datasets
+from .checks.batch import baseline_table
 from .checks.binned import binned_table
 from .checks.check import check
 from .checks.containment import containment_table
@@ -26,10 +27,12 @@ from .fitting.pointwise import with_log_likelihood, with_predictive
 from .fitting.predict import predict
 from .fitting.prior import sample_prior
 from .fitting.slopes import slopes
+from .fitting.widths import choose_half_width
 from .model.covariate import Covariate
 from .model.families import Normal, StudentT
 from .model.prior import ContainmentPrior
 from .model.regression import TaylorRegression
+from .plots.baselines import plot_baselines
 from .plots.panels import plot_binned, plot_histogram, plot_prediction
 from .plots.sheets import plot_prior, plot_retrodictive
 from .plots.terms import plot_terms
@@ -57,8 +60,10 @@ __all__ = [
     "TaylorWarning",
     "UnidentifiedWarning",
     "baseline_grid",
+    "baseline_table",
     "binned_table",
     "check",
+    "choose_half_width",
     "containment_table",
     "datasets",
     "design_matrix",
@@ -69,6 +74,7 @@ __all__ = [
     "from_tensor",
     "histogram_table",
     "load",
+    "plot_baselines",
     "plot_binned",
     "plot_histogram",
     "plot_prediction",

@@ -133,4 +133,4 @@ def checksum(*arrays: Array) -> int:
 
 def random_stream(seed: int, *digests: int) -> np.random.Generator:
     """A generator for this seed and these data: other data get an independent stream."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=digests))
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=digests)))

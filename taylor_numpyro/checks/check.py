@@ -9,9 +9,12 @@ from ..diagnostics.convergence import MIN_ESS, convergence, e_fmi
 from ..diagnostics.examination import examine
 from ..diagnostics.order import columns_tried
 from ..fitting.doubts import convergence_faults
+from ..fitting.members import member
+from ..results.batch import read_batch
 from ..results.container import Result
-from ..results.layout import Fit, read_result
+from ..results.layout import Fit, is_batch, read_result
 from ..runtime import numerics
+from .batch import verdict_table
 from .held_out import held_out_verdicts
 from .prior_verdict import prior_verdict
 from .report import Report, Verdict
@@ -29,11 +32,11 @@ def check(
     *,
     group: str | None = None,
     missing: Literal["raise", "drop"] = "raise",
-) -> Report:
+) -> Any:
     """Judge a fit in plain words. On an adequate model, some check fails about 1 time in 15.
 
     Args:
-        idata: A result of ``fit``.
+        idata: A result of ``fit``, or a batch.
         data: Held-out rows, with their responses. Or the fitted table, to supply ``group``.
         group: A column of labels, such as a store or a batch, whose rows may share their noise.
         missing: ``"drop"`` leaves the incomplete rows of ``data`` out.
@@ -45,22 +48,32 @@ def check(
         ``"prior"``. ``report.ok`` means that none failed, and ``report.failed`` lists the
         failures in the order to fix them.
 
+        For a batch, a pandas table with a row for each fit: its place, ``n_obs``, ``flags``, the
+        six statuses, ``ok``, and the ``message`` of the failure to fix first.
+
     >>> report = tn.check(idata)
     >>> report.ok, report["order"].status
     (True, 'pass')
     """
-    fit = read_result(idata, prior=False)
     with numerics():
-        given = read_rows(fit, data, missing)
-        rows = _affordable(given)
-        groups = None if group is None else _codes(rows.column(group))
-        model, table = fit.model, rows.table
-        findings = examine(table.dx(), table.y(), model.order, model.family.heaviest, groups)
-        verdicts = residual_verdicts(rows, findings, group)
-        if rows.held_out:
-            verdicts |= held_out_verdicts(rows, verdicts)
-        verdicts["prior"] = prior_verdict(rows, findings, verdicts)
-        verdicts["convergence"] = _convergence_verdict(fit)
+        if not is_batch(idata):
+            return _report(read_rows(read_result(idata, prior=False), data, missing), group)
+        if data is not None or group is not None:
+            raise ValueError("`data` and `group` are for one fit; pick one with `select`.")
+        batch = read_batch(idata)
+        return verdict_table(batch, lambda at: _report(read_rows(member(batch, at), None, missing)))
+
+
+def _report(given: Rows, group: str | None = None) -> Report:
+    rows = _affordable(given)
+    groups = None if group is None else _codes(rows.column(group))
+    model, table = rows.fit.model, rows.table
+    findings = examine(table.dx(), table.y(), model.order, model.family.heaviest, groups)
+    verdicts = residual_verdicts(rows, findings, group)
+    if rows.held_out:
+        verdicts |= held_out_verdicts(rows, verdicts)
+    verdicts["prior"] = prior_verdict(rows, findings, verdicts)
+    verdicts["convergence"] = _convergence_verdict(rows.fit)
     sampled = f"{len(rows):,} of " * (len(rows) < len(given))
     kind = "held-out" if rows.held_out else "fitted"
     repeats = f", {given.n_fitted:,} of which equal fitted ones" * (0 < given.n_fitted < len(given))

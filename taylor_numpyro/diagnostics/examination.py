@@ -30,16 +30,19 @@ class Findings(NamedTuple):
     dependence: list[dependence.Dependence]
     cleaned: np.ndarray  # y with its outliers pulled in
 
+    @property
+    def order_too_low(self) -> bool:
+        return any(test and test.found for test in (self.climb.gap, self.lack_of_fit))
+
 
 def examine(
     dx: np.ndarray, y: np.ndarray, order: int, heaviest: float, groups: np.ndarray | None = None
 ) -> Findings:
     """Examine offsets (M, n) and a response. ``heaviest`` is the family's greatest 1/ν."""
-    u, ascending = standardized(dx), np.sort(y)
-    rounding = _ROUNDING * np.abs(ascending[[len(y) // 10, -1 - len(y) // 10]]).max()
+    ascending = np.sort(y)
     gaps = np.diff(ascending)
     grain = gaps[gaps > 0].min() if 0 < np.count_nonzero(gaps) < len(gaps) else 0.0
-    centered = y - ascending[len(y) // 2]
+    u, centered, rounding = _prepared(dx, y, ascending)
 
     plain = climb(u, centered, order, np.asarray, rounding)
     fit, cells = plain.end, _cells(dx)
@@ -68,6 +71,21 @@ def examine(
         if (scatter := noise.scatter(sizes, variables)) is not None:
             sizes = sizes.times(1 / scatter.scale)
     return Findings(final, replicates, False, scatter, noise.tails(sizes, heaviest), links, cleaned)
+
+
+def hints_of_order(dx: np.ndarray, y: np.ndarray, order: int) -> bool:
+    """Whether the first tests of ``examine`` fail the order. It is a quick screen for that."""
+    u, centered, rounding = _prepared(dx, y, np.sort(y))
+    plain = climb(u, centered, order, np.asarray, rounding)
+    return any(test and test.found for test in (plain.gap, lack_of_fit(plain.end, _cells(dx))))
+
+
+def _prepared(
+    dx: np.ndarray, y: np.ndarray, ascending: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The standardized covariates, the centered response, and the size of no noise."""
+    rounding = _ROUNDING * np.abs(ascending[[len(y) // 10, -1 - len(y) // 10]]).max()
+    return standardized(dx), y - ascending[len(y) // 2], rounding
 
 
 def lone_cause(dx: np.ndarray, y: np.ndarray, order: int, found: Climb) -> int | None:

@@ -51,8 +51,9 @@ class Reduction(NamedTuple):
         xp = namespace(sigma)
         spread, stretch = self._layout(sigma)
         singular, projected, prior_mean = map(stretch, self[1:4])
-        weight = 1 / (singular**2 + spread**2)
-        mean = (singular * projected + spread**2 * prior_mean) * weight
+        variance = spread**2
+        weight = 1 / (singular**2 + variance)
+        mean = (singular * projected + variance * prior_mean) * weight
         sd = spread * xp.sqrt(weight)
         return (mean.mT, sd.mT) if np.ndim(sigma) > np.ndim(self.rss) else (mean, sd)
 

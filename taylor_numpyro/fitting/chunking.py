@@ -9,7 +9,7 @@ from ..sampling.nuts import BLOCK_DRAWS, N_STATS
 from ..sampling.problem import Settings
 
 _LARGE_DESIGN = 2**18  # rows × terms, past which a fit can use all cores by itself
-_THREAD_VALUES = 2**19  # draws × parameters in one thread's chunk
+_THREAD_VALUES = 2**20  # draws × parameters in one thread's chunk
 _SUMMARY_BYTES = 6e8  # on the host at once, when only summaries are kept
 
 

@@ -116,6 +116,8 @@ def find_groups(labels: pd.Index, wanted: Any) -> np.ndarray:
     """Where each wanted label stands among a batch's."""
     wanted = list(wanted)
     asked: Any = list(map(str, wanted)) if labels.dtype.kind == "O" else wanted
+    if labels.dtype.kind == "M":
+        asked = pd.to_datetime(wanted, errors="coerce")
     places = labels.get_indexer(asked)
     if (places < 0).any():
         raise ValueError(

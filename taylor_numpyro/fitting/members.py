@@ -39,7 +39,11 @@ def select(batch: Result, which: Any) -> Result:
     elif np.ndim(which) or isinstance(which, Mapping | slice):
         raise TypeError(f"`which` must be one {found.dim}; to keep several, use `batch.sel`.")
     else:
-        index = int(find_groups(found.labels, [np.asarray(which)[()]])[0])
+        index = int(
+            find_groups(
+                found.labels, [np.asarray(which)[()] if hasattr(which, "shape") else which]
+            )[0]
+        )
     if not found.estimated[index]:
         state = "has no rows" if found.flagged("empty")[index] else "failed"
         label = found.labels.tolist()[index]

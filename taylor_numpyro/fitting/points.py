@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ExtrapolationWarning
+from ..model.columns import read_labels
 from ..model.covariate import within
 from ..model.table import Table, read_table
 from ..results.batch import Batch, read_batch
@@ -99,7 +100,11 @@ def _owned(batch: Batch, data: Any, missing: str) -> tuple[Table, np.ndarray]:
     table = read_table(batch.model, data, response=False, missing=missing)
     if batch.dim == "baseline":
         return table, _nearest_in_scope(batch, estimated, table)
-    table, codes, labels = read_groups(table, data, batch.options["group"], missing)
+    group = batch.options["group"]
+    if len(table.columns[0]) == 1:  # One point may be asked of many groups.
+        count = read_labels(data, group, beside=group).size
+        table = Table(batch.model, [column.repeat(count) for column in table.columns])
+    table, codes, labels = read_groups(table, data, group, missing)
     used, codes = np.unique(codes, return_inverse=True)
     owners = find_groups(batch.labels, labels[used].tolist())
     if len(lacking := batch.labels[owners[~batch.estimated[owners]]].tolist()):

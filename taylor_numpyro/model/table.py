@@ -42,7 +42,7 @@ class Table:
     def dx(self, rows: slice = slice(None)) -> np.ndarray:
         """The offsets from the baseline in transformed units, shape (M, n)."""
         covariates = enumerate(self.model.covariates.values())
-        return np.stack([covariate.offset(self.column(i, rows)) for i, covariate in covariates])
+        return np.array([covariate.offset(self.column(i, rows)) for i, covariate in covariates])
 
     def y(self, rows: slice = slice(None)) -> np.ndarray:
         """The response, shape (n,)."""

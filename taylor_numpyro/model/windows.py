@@ -104,7 +104,7 @@ def _with(frozen: Frozen, **fields: Any) -> Frozen:
 
 def read_baselines(model: TaylorRegression, baselines: Any) -> np.ndarray:
     """Shape (B, M). Covariates that are not named stay at the model's baseline."""
-    given = _by_covariate(model, "baselines", baselines)
+    given = by_covariate(model, "baselines", baselines)
     n_fits = len(next(iter(given.values())))
     at = np.tile([each.baseline for each in model.covariates.values()], (n_fits, 1))
     for index, (name, covariate) in enumerate(model.covariates.items()):
@@ -116,7 +116,7 @@ def read_baselines(model: TaylorRegression, baselines: Any) -> np.ndarray:
 
 def read_half_width(model: TaylorRegression, half_width: Any, at: np.ndarray) -> np.ndarray:
     """Shape (B, M), infinite for the covariates that are not named."""
-    given = {} if half_width is None else _by_covariate(model, "half_width", half_width)
+    given = {} if half_width is None else by_covariate(model, "half_width", half_width)
     widths = np.full(at.shape, np.inf)
     for index, (name, covariate) in enumerate(model.covariates.items()):
         if name in given:
@@ -146,7 +146,7 @@ def checked_widths(model: TaylorRegression, name: str, what: str, widths: np.nda
     return widths
 
 
-def _by_covariate(model: TaylorRegression, what: str, given: Any) -> dict[str, np.ndarray]:
+def by_covariate(model: TaylorRegression, what: str, given: Any) -> dict[str, np.ndarray]:
     """Equally long columns of finite numbers, each named for a covariate."""
     if not (isinstance(given, Mapping) or hasattr(given, "columns")):
         first = next(iter(model.covariates))

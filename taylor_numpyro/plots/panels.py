@@ -22,7 +22,6 @@ from ..runtime import numerics
 from . import style
 
 MAX_POINTS = 1500
-_LOG_AXIS = 30  # A log-transformed covariate gets a log axis once it spans this factor.
 _STEP = (":", "intercept ± delta_f")
 _BOUND: dict[str, Any] = {"color": "black", "linewidth": 1.2}
 
@@ -143,7 +142,7 @@ def draw_binned(
 ) -> Axes:
     """Draw a ``binned_table``."""
     edges, response = _bin_edges(ax, table), fit.model.response
-    logarithmic = _scale_axis(ax, fit, against, edges)
+    logarithmic = style.scale_axis(ax.xaxis, fit.model.covariates.get(against or ""), edges)
     style.ribbons(ax, edges, table, "prior" if fit.is_prior else "predicted")
     if fit.is_prior:
         _draw_bounds(ax.axhline, fit, bounds)
@@ -166,7 +165,7 @@ def draw_binned(
 def draw_prediction(ax: Axes, line: Slice, table: pd.DataFrame, variable: str, rows: Rows) -> Axes:
     """Draw a ``prediction_table``, with the rows of a fit or the bounds of a prior."""
     fit, x = line.fit, table["x"].to_numpy()
-    _scale_axis(ax, fit, line.name, x)
+    style.scale_axis(ax.xaxis, line.covariate, x)
     style.ribbons(
         ax, x, table, "prior" if fit.is_prior else "predicted" if variable == "y" else "f"
     )
@@ -207,14 +206,6 @@ def _bin_edges(ax: Axes, table: pd.DataFrame) -> np.ndarray:
         nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))[: len(edges)]
         return edges + np.outer(nearest, [-0.3, 0.3])
     return edges
-
-
-def _scale_axis(ax: Axes, fit: Fit, name: str | None, x: np.ndarray) -> bool:
-    covariate = fit.model.covariates.get(name or "")
-    wide = bool(covariate and covariate.transform == "log" and 0 < _LOG_AXIS * x.min() < x.max())
-    if wide:
-        ax.set_xscale("log")
-    return wide
 
 
 def _hatch(ax: Axes, x: np.ndarray, in_scope: np.ndarray) -> None:

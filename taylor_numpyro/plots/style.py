@@ -6,14 +6,19 @@ import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
-from matplotlib.ticker import AutoLocator, MaxNLocator
+from matplotlib.patheffects import withStroke
+from matplotlib.ticker import AutoLocator, MaxNLocator, NullFormatter
 
 from ..checks.ribbons import COLUMNS
+from ..model.covariate import Covariate
 
 SHADES = ("#dbe9f4", "#b7d3e9", "#8db9dc", "#619ccb")  # from the outermost ribbon inward
 DARK = "#1f5a8c"
+HALO = [withStroke(linewidth=1.8, foreground="white")]
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+_LOG_AXIS = 30  # a factor
 # In inches. A fixed layout draws twice as fast as one that Matplotlib solves for.
 _PANEL, _GAP, _TOP = (3.0, 1.9), (1.0, 0.85), 0.75
 
@@ -27,21 +32,24 @@ def one_axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def grid_of_axes(axes: Any, n_rows: int, n_columns: int) -> np.ndarray:
-    """The user's axes in this shape, or those of a new figure."""
+def grid_of_axes(
+    axes: Any, n_rows: int, n_columns: int, panel: tuple[float, float] = _PANEL, beside: float = 0
+) -> np.ndarray:
+    """The user's axes in this shape, or those of a new figure, with room ``beside`` each panel."""
     if axes is not None:
         if np.size(axes) != n_rows * n_columns:
             raise ValueError(f"`axes` must be {n_rows} by {n_columns}, not {np.shape(axes)}.")
         return np.reshape(np.asarray(axes, object), (n_rows, n_columns))
-    width = n_columns * (_PANEL[0] + _GAP[0]) + 0.25
-    height = n_rows * (_PANEL[1] + _GAP[1]) + _TOP - 0.25
-    grid = {"left": _GAP[0] / width, "right": 1 - 0.25 / width, "wspace": _GAP[0] / _PANEL[0]}
-    grid |= {"bottom": 0.6 / height, "top": 1 - _TOP / height, "hspace": _GAP[1] / _PANEL[1]}
+    gap, right = _GAP[0] + beside, 0.25 + beside
+    width = _GAP[0] + n_columns * (panel[0] + gap) - gap + right
+    height = n_rows * (panel[1] + _GAP[1]) + _TOP - 0.25
+    grid = {"left": _GAP[0] / width, "right": 1 - right / width, "wspace": gap / panel[0]}
+    grid |= {"bottom": 0.6 / height, "top": 1 - _TOP / height, "hspace": _GAP[1] / panel[1]}
     figure = plt.figure(figsize=(width, height), layout="none")
     made = figure.subplots(n_rows, n_columns, squeeze=False, gridspec_kw=grid)
     for ax in made.flat:
-        ax.xaxis.set_label_coords(0.5, -0.18)
-        ax.yaxis.set_label_coords(-0.22, 0.5)
+        ax.xaxis.set_label_coords(0.5, -0.34 / panel[1])
+        ax.yaxis.set_label_coords(-0.66 / panel[0], 0.5)
     return made
 
 
@@ -51,20 +59,31 @@ def key(axes: np.ndarray, ours: bool) -> None:
     for ax in axes.flat:
         handles, labels = ax.get_legend_handles_labels()
         entries |= zip(labels, handles, strict=True)
+    if not entries:
+        return
     first = axes.flat[0]
     place = {"loc": "upper center", "ncols": len(entries), "frameon": False} if ours else {}
     (first.figure if ours else first).legend(entries.values(), entries, fontsize="small", **place)
 
 
-def label(ax: Axes, title: str, x: str, y: str) -> None:
+def label(ax: Axes, title: str, x: str, y: str, x_ticks: int = 5) -> None:
     """Name a panel and its axes. A user's `$` stays a `$`."""
     ax.set_title(title, loc="right", y=1, fontsize="medium", **AS_TYPED)
     ax.set_xlabel(x, **AS_TYPED)
     ax.set_ylabel(y, **AS_TYPED)
     ax.spines[["top", "right"]].set_visible(False)
-    for axis in (ax.xaxis, ax.yaxis):
+    for axis, count in ((ax.xaxis, x_ticks), (ax.yaxis, 5)):
         if type(axis.get_major_locator()) is AutoLocator:
-            axis.set_major_locator(_FewTicks(nbins=5, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_locator(_FewTicks(nbins=count, steps=[1, 2, 2.5, 5, 10]))
+
+
+def scale_axis(axis: Axis, covariate: Covariate | None, x: np.ndarray) -> bool:
+    """Give a log-transformed covariate a log axis if its values span enough, and say whether."""
+    wide = bool(covariate and covariate.transform == "log" and 0 < _LOG_AXIS * x.min() < x.max())
+    if wide:
+        axis.axes.set(**{"xscale" if axis is axis.axes.xaxis else "yscale": "log"})
+        axis.set_minor_formatter(NullFormatter())
+    return wide
 
 
 class _FewTicks(MaxNLocator):

@@ -25,6 +25,12 @@ class Marginal(NamedTuple):
         """The log σ at each level between 0 and 1."""
         return np.interp(levels, self.cdf, self.grid)
 
+    def draw(self, rng: np.random.Generator, out: np.ndarray) -> None:
+        """Fill a vector with log σ. Looking levels up in order saves more than shuffling costs."""
+        rng.random(out=out).sort()
+        out[:] = self.quantile(out)
+        rng.shuffle(out)
+
 
 def tabulate(reduction: Reduction) -> Marginal:
     """The marginal of one fit."""

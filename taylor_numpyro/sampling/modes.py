@@ -45,7 +45,7 @@ class ModeSearch:
         """``columns``, of shape (P, N), is the design in the basis of ``plain``."""
         self.columns, self.y, self.plain, self.min_rss = columns, y, plain, min_rss
         self.starts = Starts(columns, y, plain, min_rss)
-        self.padding = padded_length(len(y), 64) - len(y)
+        self.padding = padded_length(len(y), 32) - len(y)
         padded = np.pad(columns, [(0, 0), (0, self.padding)])
         self.rows = jax.device_put(Rows(padded, np.float64(len(y)), np.float64(min_rss)), cpu())
         self.found: list[tuple[Guess, Mode]] = []

@@ -26,7 +26,7 @@ _SPACING = 0.25
 _REACH = 5.5  # Past this normal score the spline goes on as a straight line.
 _KNOTS = np.arange(-_REACH - _SPACING, _REACH + 2.5 * _SPACING, _SPACING)
 _PIECES = np.arange(len(_KNOTS) - 3)[:, None] + range(4)
-_CACHED_VALUES, _FINISHED_VALUES = 48_000, 2**19
+_CACHED_VALUES, _FINISHED_VALUES = 48_000, 2**18
 _B_SPLINE = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 
 
@@ -59,7 +59,7 @@ def sample_normal(
         for at, fit in enumerate(range(fits.start, fits.stop)):
             if exact[at]:
                 rngs[fit].standard_normal(out=position[at, 1:])
-                values[at, -1] = marginals[fit].quantile(rngs[fit].random(shape[1:]))
+                marginals[fit].draw(rngs[fit], out=values[at, -1].ravel())
             else:
                 values[at, -1] = log_sigma_at(position[at, 0], splines[fit])[0]
         np.exp(values[:, -1], out=values[:, -1])
@@ -78,7 +78,8 @@ def _fill_coefficients(stack: Reduction, scores: np.ndarray, values: np.ndarray)
     def fill(part: tuple[slice, slice]) -> None:
         fits, draws = part
         mean, sd = stack.take(fits).conditional(values[fits, -1, draws])
-        rotated = mean.mT + sd.mT * scores[fits, :, draws]
+        rotated = np.multiply(sd.mT, scores[fits, :, draws], out=sd.mT)
+        rotated += mean.mT
         np.matmul(stack.basis[fits], rotated, out=values[fits, :-1, draws])
 
     some_fits = chunks(n_fits, _CACHED_VALUES // scores[0].size)

@@ -58,7 +58,7 @@ def reductions(problems: Sequence[Problem], progress: bool | None) -> Reduction:
     width = prior_mean.shape[1] + 1
     with progress_bar(progress, "Reading", int(n_rows.sum()), "row") as bar:
         upper = np.array([triangle(p.block, p.n_rows, width, bar.update) for p in problems])
-    if not np.abs(upper).max() < 1e100:
+    if not (np.abs(upper).max() < 1e100 and max(each.rounding for each in problems) < 1e100):
         raise ValueError(
             "The data lie so many steps from the baseline, or so far beyond `sigma`, that "
             "float64 overflows; check the units of `baseline`, `delta_x` and the prior."

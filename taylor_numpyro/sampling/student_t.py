@@ -64,7 +64,7 @@ class _Posterior:
             self.modes = self.search.run(rng, bar.update)
         self.target = self._target(self.modes)
         # Fewer rows make the posterior less normal, so they start at a smaller step.
-        few = int(n_rows < 40 * self.size) + int(n_rows < 8 * self.size)
+        few = int(n_rows < 40 * self.size) + int(n_rows < 3 * self.size)
         self.rung = max(first_rung(self.size), few)
 
     def _target(self, modes: list[Mode]) -> Target:

@@ -1,0 +1,128 @@
+"""``choose_half_width``: let the data suggest each baseline's neighborhood."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from ..diagnostics.truncation import EXTRA_ORDERS, Truncation
+from ..model import arguments
+from ..model.boxes import Boxes
+from ..model.covariate import MAX_TRANSFORMED_STEP
+from ..model.regression import MAX_TERMS, TaylorRegression, require_model
+from ..model.table import Table, read_table
+from ..model.windows import by_covariate, checked_widths, read_baselines
+from ..polynomial.terms import count_terms
+from ..runtime import numerics, progress_bar
+
+_GROWTH = 1.2
+_MAX_CANDIDATES = 1000
+
+
+def choose_half_width(
+    model: TaylorRegression,
+    data: Any,
+    *,
+    baselines: Any,
+    candidates: Any = None,
+    missing: Literal["raise", "drop"] = "raise",
+    progress: bool | None = None,
+) -> dict[str, np.ndarray]:
+    """For each baseline, the widest window in which truncation hardly biases value and slopes.
+
+    It aims at honest intervals, not at the least error, so the estimates are rougher than a
+    smoother's. Order 3 allows much wider windows than order 2, and so gives better slopes.
+
+    Args:
+        model: Its order and its family matter. Its prior does not.
+        data: Columns by name.
+        baselines: As for ``fit_baselines``.
+        candidates: Equally long, rising half-widths for some covariates, in transformed units. By
+            default, those that ``baselines`` names get multiples of their ``delta_x``, 20% apart.
+        missing: ``"drop"`` leaves incomplete rows out.
+        progress: Whether to show progress. By default it shows after two seconds.
+
+    Returns:
+        One of the candidates for each baseline, to pass to ``fit_baselines`` as ``half_width``.
+
+    >>> grid = {"temperature": [74, 78, 82]}
+    >>> tn.choose_half_width(model, tn.datasets.ice_cream(), baselines=grid)["temperature"].shape
+    (3,)
+    """
+    require_model(model)
+    arguments.choice("progress", progress, (None, True, False))
+    if (size := count_terms(len(model.covariates), model.order + EXTRA_ORDERS)) > MAX_TERMS:
+        raise ValueError(
+            f"Choosing takes a fit of order {model.order + EXTRA_ORDERS}, with {size:,} terms, "
+            f"and the limit is {MAX_TERMS:,}; give `half_width` yourself."
+        )
+    centers = Table(model, list(read_baselines(model, baselines).T)).dx().T
+    table = read_table(model, data, response=True, missing=missing)
+    dx, y = table.dx(), table.y()
+    if candidates is None:
+        ladder = _ladder(model, by_covariate(model, "baselines", baselines), dx, centers)
+    else:
+        ladder = _read_candidates(model, candidates)
+    closed = np.isfinite(ladder[0])
+    rule, rows_in = Truncation(model.order, closed, model.family.heaviest > 0), Boxes(dx, ladder[0])
+
+    def windows(center: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        count = 0
+        for index, half_width in enumerate(ladder):
+            if len(rows := rows_in.inside(center, half_width)) > count:
+                yield index, dx[:, rows] - center[:, None], y[rows]
+            if (count := len(rows)) == len(y):
+                return
+
+    chosen = np.empty(len(centers), int)
+    with numerics(), progress_bar(progress, "Choosing", len(centers), "baseline") as bar:
+        for fit, center in enumerate(centers):
+            choice = rule.choose(windows(center))
+            chosen[fit] = -1 if choice is None else choice
+            bar.update()
+    if (chosen < 0).all():
+        raise ValueError(
+            f"No window has the {rule.min_rows} rows, at {model.order + EXTRA_ORDERS + 1} or more "
+            "values of each covariate, that choosing takes; widen `candidates` or lower the order."
+        )
+    widths = ladder[_smoothed(chosen, centers, ladder)]
+    return {name: widths[:, i] for i, name in enumerate(model.covariates) if closed[i]}
+
+
+def _smoothed(chosen: np.ndarray, centers: np.ndarray, ladder: np.ndarray) -> np.ndarray:
+    """The median choice among the baselines in each window, since one choice is noisy."""
+    judged = np.flatnonzero(chosen >= 0)
+    nearby, smooth = Boxes(centers[judged].T, ladder[0]), np.full(len(chosen), len(ladder) - 1)
+    for fit in judged:
+        around = chosen[judged[nearby.inside(centers[fit], ladder[chosen[fit]])]]
+        smooth[fit] = np.partition(around, (len(around) - 1) // 2)[(len(around) - 1) // 2]
+    return smooth
+
+
+def _ladder(model: TaylorRegression, names: Any, dx: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Half-widths (K, M), from a window of about one row to one that holds all."""
+    closed = np.array([name in names for name in model.covariates])
+    spans = np.ptp(np.hstack([dx, centers.T]), axis=1) / model.steps
+    bulk = np.ptp(np.quantile(dx, [0.25, 0.75], axis=1), axis=0) / model.steps
+    widest = spans[closed].max() or 1.0
+    narrowest = (bulk[closed].min() or widest / 1e3) / dx.shape[1] ** (1 / closed.sum()) / 4
+    count = int(np.log(widest / narrowest) / np.log(_GROWTH)) + 1
+    ladder = widest * _GROWTH ** np.arange(-count, 1)[:, None] * model.steps
+    limits = [
+        MAX_TRANSFORMED_STEP if each.transform else np.inf for each in model.covariates.values()
+    ]
+    return np.where(closed, np.minimum(ladder, limits), np.inf)
+
+
+def _read_candidates(model: TaylorRegression, candidates: Any) -> np.ndarray:
+    given = by_covariate(model, "candidates", candidates)
+    if (count := len(next(iter(given.values())))) > _MAX_CANDIDATES:
+        raise ValueError(f"There are {count:,} `candidates`, and the limit is {_MAX_CANDIDATES:,}.")
+    ladder = np.full((count, len(model.covariates)), np.inf)
+    for index, name in enumerate(model.covariates):
+        if name in given:
+            ladder[:, index] = checked_widths(model, name, f"candidates[{name!r}]", given[name])
+    ladder = np.unique(ladder, axis=0)
+    if (ladder[1:] < ladder[:-1]).any():
+        raise ValueError("Each of the `candidates` must hold the narrower ones in every covariate.")
+    return ladder
