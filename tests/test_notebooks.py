@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import re
 import subprocess
 from pathlib import Path
 
@@ -37,3 +38,10 @@ def test_first_cells_install_only_what_is_missing_and_pin_the_rest(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     exec(source, {})
     assert f"jax=={importlib.metadata.version('jax')}" in calls[0].split()
+
+
+def test_many_baselines_choose_windows_that_cover_the_slope():
+    text, n_pictures = run("many_baselines.ipynb")
+    fixed, chosen = map(int, re.findall(r"windows: (\d+)%", text))
+    assert fixed < 50 < 75 < chosen
+    assert n_pictures == 3

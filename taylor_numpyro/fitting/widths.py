@@ -90,11 +90,20 @@ def choose_half_width(
 
 
 def _smoothed(chosen: np.ndarray, centers: np.ndarray, ladder: np.ndarray) -> np.ndarray:
-    """The median choice among the baselines in each window, since one choice is noisy."""
+    """The median choice among nearby baselines, since one choice is noisy.
+
+    Nearby is within its own window or, since chance may have stopped that early, within the
+    typical one that holds it.
+    """
     judged = np.flatnonzero(chosen >= 0)
-    nearby, smooth = Boxes(centers[judged].T, ladder[0]), np.full(len(chosen), len(ladder) - 1)
-    for fit in judged:
-        around = chosen[judged[nearby.inside(centers[fit], ladder[chosen[fit]])]]
+    choices, places = chosen[judged], centers[judged]
+    nearby, votes = Boxes(places.T, ladder[0]), np.zeros((len(judged), 2), int)
+    for place, choice in zip(places, choices, strict=True):
+        votes[nearby.inside(place, ladder[choice])] += choice, 1
+    reaches = np.maximum(choices, votes[:, 0] // votes[:, 1])
+    smooth = np.full(len(chosen), len(ladder) - 1)
+    for fit, place, reach in zip(judged, places, reaches, strict=True):
+        around = choices[nearby.inside(place, ladder[reach])]
         smooth[fit] = np.partition(around, (len(around) - 1) // 2)[(len(around) - 1) // 2]
     return smooth
 
