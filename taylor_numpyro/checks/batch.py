@@ -1,6 +1,7 @@
 """Tables over the fits of a batch: their verdicts, and their derivatives."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from ..diagnostics.examination import examine, hints_of_order
 from ..model import arguments
-from ..results.batch import Batch, read_batch
+from ..results.batch import FLAGS, FLAGS_MEAN, Batch, read_batch
 from ..results.container import Result
 from ..results.summary import batch_summary, term_form
 from ..runtime import numerics, progress_bar
@@ -20,21 +21,19 @@ def verdict_table(batch: Batch, report_of: Callable[[int], Report]) -> pd.DataFr
     """``check`` for a batch, given the report on any one of its fits."""
     rows: list[list[Any]] = []
     with progress_bar(None, "Checking", len(batch), "fit") as bar:
-        for fit, empty in enumerate(batch.flagged("empty")):
+        for fit, flags in enumerate(batch.facts["flags"]):
+            statuses = ["skipped"] * len(NAMES)
+            message = " ".join(
+                f"{n.capitalize()}: {FLAGS_MEAN[n]}." for n in compress(FLAGS, flags)
+            )
             if batch.estimated[fit]:
                 report = report_of(fit)
-                message = "" if report.ok else report[report.failed[0]].message
-                rows.append([*(each.status for each in report.values()), report.ok, message])
-            else:
-                message = _EMPTY if empty else _FAILED
-                rows.append([*["skipped"] * len(NAMES), False, message])
+                statuses = [each.status for each in report.values()]
+                message = message if report.ok else report[report.failed[0]].message
+            rows.append([*statuses, not message, message])
             bar.update()
     verdicts = pd.DataFrame(rows, batch.labels, [*NAMES, "ok", "message"])
     return pd.concat([batch.places(), verdicts], axis=1)
-
-
-_EMPTY = "There are no rows: widen the window, or drop this fit."
-_FAILED = "The sampler failed: look for wild values in these rows, or `fit` them to see the error."
 
 
 def baseline_table(batch: Result, *, terms: Sequence[str] | None = None) -> pd.DataFrame:

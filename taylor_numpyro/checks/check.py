@@ -49,7 +49,7 @@ def check(
         failures in the order to fix them.
 
         For a batch, a pandas table with a row for each fit: its place, ``n_obs``, ``flags``, the
-        six statuses, ``ok``, and the ``message`` of the failure to fix first.
+        six statuses, ``ok`` for no failure and no flag, and a ``message`` on what to fix first.
 
     >>> report = tn.check(idata)
     >>> report.ok, report["order"].status

@@ -18,7 +18,7 @@ from .residuals import orthonormal, robust_fit
 
 EXTRA_ORDERS = 2
 SPARE_ROWS = 6
-_ALARM = 0.0025
+_ALARM, _CERTAIN = 0.0025, 1e-6
 _RISK = 0.03  # the mean square of bias over standard error; low, as the pilot is biased itself
 _RIDGE = 1e-7  # on columns of size 1, since those of discrete covariates repeat one another
 _ROUNDING = 1e3 * np.finfo(float).eps
@@ -31,6 +31,15 @@ class _Window(NamedTuple):
     upper: np.ndarray  # the triangle of the design beside y
     units: np.ndarray  # of the extra terms' columns
     variance: float
+    p: float  # the chance of extra terms so large from noise; NaN if too few values show them
+
+
+class Choice(NamedTuple):
+    """Numbers of windows."""
+
+    best: int
+    narrowest: int  # that has enough rows
+    biased: bool  # whether even that one clearly is
 
 
 class Truncation:
@@ -48,22 +57,21 @@ class Truncation:
         self.powers = np.flatnonzero(pure)
         self.min_rows = len(self.kept) + SPARE_ROWS
 
-    def choose(self, windows: Iterable[tuple[int, np.ndarray, np.ndarray]]) -> int | None:
+    def choose(self, windows: Iterable[tuple[int, np.ndarray, np.ndarray]]) -> Choice | None:
         """The best of some growing windows, each given as (its number, offsets (M, n), y).
 
         None if no window has enough distinct rows to judge.
         """
-        passed: list[_Window] = []
+        usable: list[_Window] = []
         for index, dx, y in windows:
-            if len(y) >= self.min_rows and (found := self._fit(index, dx, y)):
-                window, p = found
-                if p < _ALARM:
-                    return self._widest_safe(passed) if passed else index
-                passed.append(window)
-        return self._widest_safe(passed) if passed else None
+            if len(y) >= self.min_rows and (window := self._fit(index, dx, y)):
+                if not (window.p < _ALARM and usable and usable[-1].p >= _ALARM):
+                    usable.append(window)
+                if window.p < _ALARM:
+                    break
+        return self._widest_safe(usable) if usable and not np.isnan(usable[-1].p) else None
 
-    def _fit(self, index: int, dx: np.ndarray, y: np.ndarray) -> tuple[_Window, float] | None:
-        """A window, and the chance that noise alone makes its extra terms so large."""
+    def _fit(self, index: int, dx: np.ndarray, y: np.ndarray) -> _Window | None:
         reach = np.abs(dx).max(axis=1)
         reach[reach == 0] = 1
         design = monomials(dx / reach[:, None], self.order + EXTRA_ORDERS)[self.kept]
@@ -73,26 +81,28 @@ class Truncation:
             centered += fit.clipped - fit.raw
         upper = _ridged(np.vstack([design, centered]))
         seen = np.abs(upper.diagonal()[:-1]) > 10 * _RIDGE * np.sqrt(len(y))
-        if not seen[self.powers].all():
+        if not seen[self.powers[self.powers < self.n_own]].all():
             return None
         n_extra, spare = seen[self.n_own :].sum(), len(y) - seen.sum()
         floor = _ROUNDING * np.abs(y).max() + 1e-100
         variance = max(upper[-1, -1] ** 2 / spare, floor**2)
         explained = np.sum(upper[self.n_own : -1, -1] ** 2) / variance
         units = np.prod(reach ** self.exponents[self.n_own :], axis=1)
-        return _Window(index, upper, units, variance), fdtrc(n_extra, spare, explained / n_extra)
+        p = fdtrc(n_extra, spare, explained / n_extra) if seen[self.powers].all() else np.nan
+        return _Window(index, upper, units, variance, p)
 
-    def _widest_safe(self, passed: list[_Window]) -> int:
-        own, extra, pilot = slice(self.n_own), slice(self.n_own, -1), passed[-1]
+    def _widest_safe(self, usable: list[_Window]) -> Choice:
+        own, extra, pilot = slice(self.n_own), slice(self.n_own, -1), usable[-1]
         spread = np.linalg.inv(pilot.upper[extra, extra]) / pilot.units[:, None]
         estimate = spread @ pilot.upper[extra, -1] / np.sqrt(pilot.variance)
-        for window in reversed(passed):
+        for window in reversed(usable):
             errors = np.linalg.inv(window.upper[own, own])[self.targets]
             bias = errors @ window.upper[own, extra] * window.units
-            risk = (bias @ estimate) ** 2 + np.sum((bias @ spread) ** 2, axis=1)
-            if np.all(risk <= _RISK * np.sum(errors**2, axis=1)):
+            bias /= np.linalg.norm(errors, axis=1, keepdims=True)
+            if np.all((bias @ estimate) ** 2 + np.sum((bias @ spread) ** 2, axis=1) <= _RISK):
                 break
-        return window.number
+        biased = pilot.p < _CERTAIN and np.abs(bias @ estimate).max() > 1
+        return Choice(window.number, usable[0].number, bool(biased))
 
 
 def _ridged(columns: np.ndarray) -> np.ndarray:

@@ -92,6 +92,8 @@ def baseline_grid(
 ) -> dict[str, np.ndarray]:
     """Baselines from the data's least value to their greatest, even in transformed units.
 
+    The grid stays within a declared neighborhood.
+
     Args:
         model: Names the covariates.
         data: Their columns.
@@ -120,7 +122,8 @@ def baseline_grid(
 
 
 def _axis(table: Table, index: int, count: int) -> np.ndarray:
-    covariate, ends = list(table.model.covariates.values())[index], table.extent(index)
+    covariate = list(table.model.covariates.values())[index]
+    ends = np.clip(table.extent(index), *covariate.neighborhood or (-np.inf, np.inf))
     if count == 1 or ends[0] == ends[1]:
         return covariate.spaced(ends, 3)[[1]]
     return covariate.spaced(ends, count)

@@ -15,7 +15,7 @@ from ..errors import BatchWarning
 from ..model import arguments
 from ..model.table import Table
 from ..model.windows import Windows
-from ..results.batch import FLAGS, STATISTICS, Batch, build_batch, summarize
+from ..results.batch import FLAGS, FLAGS_MEAN, STATISTICS, Batch, build_batch, summarize
 from ..results.container import Result
 from ..runtime import checksum, map_threads, numerics, progress_bar, random_stream, require_memory
 from ..sampling import hosts
@@ -27,6 +27,7 @@ from .options import sampler_for
 from .units import StandardUnits, in_user_units, table_checksum
 
 SAVED_SETTINGS = ("chains", "draws", "warmup", "sampler")
+_NEAR_ENOUGH = 0.25  # of the range of the rows, for a baseline outside it
 THIN_SPARE = 3  # With fewer rows than this beyond its terms, a window hardly sees its noise.
 
 
@@ -42,6 +43,7 @@ def fit_windows(
     """Fit each window. ``options`` has the seed, and warnings go to the public caller."""
     arguments.choice("summaries_only", summaries_only, (False, True))
     options = options | {name: getattr(settings, name) for name in SAVED_SETTINGS}
+    options["n_rows"] = len(windows.table)
     batch = _blank(windows, rows, labels, options, settings, summaries_only)
     shared = all_hosts and jax.process_count() > 1
     with numerics():
@@ -116,10 +118,15 @@ def _plan(batch: Batch, progress: bool | None) -> None:
             "Every window is empty; check the units of `baselines` and `half_width`, which is in "
             "transformed units under a transform."
         )
-    facts["flags"][:, FLAGS.index("empty")] = n_obs == 0
-    facts["flags"][:, FLAGS.index("thin")] = (n_obs > 0) & (
-        n_obs < len(batch.model.terms) + THIN_SPARE
-    )
+    low, high = np.moveaxis(facts["neighborhood"], -1, 0)
+    beyond = np.maximum(low - batch.windows.at, batch.windows.at - high)
+    raised = {
+        "empty": n_obs == 0,
+        "thin": (n_obs > 0) & (n_obs < len(batch.model.terms) + THIN_SPARE),
+        "out of scope": (beyond > _NEAR_ENOUGH * (high - low)).any(axis=1),
+    }
+    for name, which in raised.items():
+        facts["flags"][:, FLAGS.index(name)] = which
 
 
 def _digest(batch: Batch) -> int:
@@ -202,26 +209,14 @@ def _blot_out(batch: Batch) -> None:
         stored[no_chains] = np.nan if stored.dtype == float else 0
 
 
-_ADVICE = {
-    "empty": "which have no estimate",
-    "failed": "which have no estimate",
-    "thin": "which lean on the prior",
-    "not converged": "which need more `draws`",
-    "prior conflict": "which may be confidently wrong until you widen the prior",
-    "unidentified": "where some terms rest on the prior",
-    "multimodal": "whose draws mix several explanations",
-    "no noise": "whose uncertainties mean nothing",
-}
-
-
 def _warning(batch: Batch, errors: list[Exception]) -> BatchWarning:
     kinds = [
-        f"{len(labels):,} {name} ({arguments.listing(map(repr, labels), 3)}), {_ADVICE[name]}"
+        f"{len(labels):,} {name} ({arguments.listing(map(repr, labels), 3)}): {FLAGS_MEAN[name]}."
         for name in FLAGS
         if (labels := batch.labels[batch.flagged(name)].tolist())
     ]
     cause = f" One failed with: {errors[0]}" if errors else ""
     return BatchWarning(
-        f"{batch.facts['flags'].any(axis=1).sum():,} of {len(batch):,} {batch.dim}s are flagged: "
-        f"{'; '.join(kinds)}. `check` lists them, with their next steps.{cause}"
+        f"{batch.facts['flags'].any(axis=1).sum():,} of {len(batch):,} {batch.dim}s are flagged, "
+        f"and `check` lists them. {' '.join(kinds)}{cause}"
     )

@@ -86,11 +86,11 @@ def read_groups(
     if given.shape not in ((), (n_rows,)):
         raise ValueError(f"Column {group!r} has shape {given.shape}; give it one label a row.")
     column = pd.Series(given if given.shape else given.repeat(n_rows))
-    codes, labels = pd.factorize(column.astype(object) if column.dtype == "category" else column)
-    labels = _storable(labels.infer_objects(), group)
-    blank = np.array([isinstance(label, str) and not label.strip() for label in labels], bool)
-    ordered = labels[~blank].sort_values().rename("group")
-    codes = np.append(ordered.get_indexer(labels), -1)[codes][table.positions]
+    codes, found = pd.factorize(column, sort=column.dtype == "category")
+    texts = _storable(pd.Index(found.tolist()) if column.dtype == "category" else found, group)
+    labels = texts[texts.astype(object) != ""].unique().rename("group")
+    ordered = labels if column.dtype == "category" else labels.sort_values()
+    codes = np.append(ordered.get_indexer(texts), -1)[codes][table.positions]
     if (unlabeled := codes < 0).any() and (missing == "raise" or unlabeled.all()):
         raise ValueError(
             f"Column {group!r} has no label in {unlabeled.sum():,} rows, the first at position "
@@ -101,21 +101,25 @@ def read_groups(
 
 def _storable(labels: pd.Index, group: str) -> pd.Index:
     """Numbers, truth values and plain times as they are, and anything else as text."""
+    labels = labels.infer_objects()
     if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "biufM":
-        return labels
+        whole = labels.dtype.kind == "f" and np.all((labels % 1 == 0) & (np.abs(labels) < 2**53))
+        return (
+            labels.astype(int) if whole else labels
+        )  # A gap turns a column of integers to floats.
     text = pd.Index(list(map(str, labels)), dtype=object)
     if text.has_duplicates:
         raise ValueError(
             f"Column {group!r} holds {text[text.duplicated()][0]!r} in two types, such as a number "
             "and text; convert it to one."
         )
-    return text
+    return text.str.strip().astype(object)
 
 
 def find_groups(labels: pd.Index, wanted: Any) -> np.ndarray:
     """Where each wanted label stands among a batch's."""
     wanted = list(wanted)
-    asked: Any = list(map(str, wanted)) if labels.dtype.kind == "O" else wanted
+    asked: Any = [str(each).strip() for each in wanted] if labels.dtype.kind == "O" else wanted
     if labels.dtype.kind == "M":
         asked = pd.to_datetime(wanted, errors="coerce")
     places = labels.get_indexer(asked)

@@ -30,7 +30,7 @@ def select(batch: Result, which: Any) -> Result:
     """
     found = read_batch(batch)
     if isinstance(which, Mapping) and found.dim == "baseline":
-        point = read_baselines(found.model, which)
+        point = read_baselines(found.model, which, "which")
         if len(point) > 1:
             raise ValueError("`which` must give one number for each covariate that it names.")
         named = [name in which for name in found.model.covariates]
@@ -38,6 +38,11 @@ def select(batch: Result, which: Any) -> Result:
         index = int(np.linalg.norm((apart / found.model.steps)[:, named], axis=1).argmin())
     elif np.ndim(which) or isinstance(which, Mapping | slice):
         raise TypeError(f"`which` must be one {found.dim}; to keep several, use `batch.sel`.")
+    elif isinstance(which, float) and found.dim == "baseline":
+        first = next(iter(found.model.covariates))
+        raise TypeError(
+            f"`which` is a baseline's number, or a place such as {{{first!r}: {which}}}."
+        )
     else:
         index = int(
             find_groups(

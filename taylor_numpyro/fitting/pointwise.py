@@ -27,7 +27,7 @@ from ..runtime import (
 )
 from .units import table_checksum
 
-_BLOCK_VALUES = 2**16
+_BLOCK_VALUES = 2**15
 POINTWISE_DIMS = (*SAMPLE_DIMS, "obs")
 
 
@@ -122,9 +122,8 @@ def _log_likelihood(family: Family, f: Array, noise: dict[str, Array], y: Array)
 def _by_blocks(
     kernel: Callable, fit: Fit, f: np.ndarray, extra: Callable[[slice, int], np.ndarray]
 ) -> np.ndarray:
-    """Apply the family to blocks of two sizes, so that a new row count rarely compiles."""
-    size = _BLOCK_VALUES // f.shape[1]
-    size = size if 3 * len(f) > size > 0 else 1
+    """Apply the family to blocks of one size, so that a new row count compiles nothing."""
+    size = max(_BLOCK_VALUES // f.shape[1], 1)
     noise = {name: values[None] for name, values in fit.noise.items()}
     example = extra(slice(0, 1), size)
     compiled = _compiled(kernel, fit.model.family, (size, f.shape[1]), example.shape, example.dtype)
@@ -135,7 +134,7 @@ def _by_blocks(
             block = compiled(padded(f[rows], size), noise, extra(rows, size))
             output[rows] = np.asarray(block)[: rows.stop - rows.start]
 
-    list(map_threads(fill, chunks(len(f), 4 * size)))
+    list(map_threads(fill, chunks(len(f), 8 * size)))
     return output
 
 

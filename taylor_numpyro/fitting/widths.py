@@ -1,11 +1,13 @@
 """``choose_half_width``: let the data suggest each baseline's neighborhood."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
 
 from ..diagnostics.truncation import EXTRA_ORDERS, Truncation
+from ..errors import BatchWarning
 from ..model import arguments
 from ..model.boxes import Boxes
 from ..model.covariate import MAX_TRANSFORMED_STEP
@@ -38,7 +40,8 @@ def choose_half_width(
         data: Columns by name.
         baselines: As for ``fit_baselines``.
         candidates: Equally long, rising half-widths for some covariates, in transformed units. By
-            default, those that ``baselines`` names get multiples of their ``delta_x``, 20% apart.
+            default, those that ``baselines`` names get multiples of their ``delta_x``, 20% apart,
+            unless they take too few values to show the next two orders.
         missing: ``"drop"`` leaves incomplete rows out.
         progress: Whether to show progress. By default it shows after two seconds.
 
@@ -74,18 +77,25 @@ def choose_half_width(
             if (count := len(rows)) == len(y):
                 return
 
-    chosen = np.empty(len(centers), int)
+    choices = np.empty((len(centers), 3), int)
     with numerics(), progress_bar(progress, "Choosing", len(centers), "baseline") as bar:
         for fit, center in enumerate(centers):
-            choice = rule.choose(windows(center))
-            chosen[fit] = -1 if choice is None else choice
+            choices[fit] = rule.choose(windows(center)) or (-1, 0, False)
             bar.update()
+    chosen, narrowest, biased = choices.T
     if (chosen < 0).all():
         raise ValueError(
             f"No window has the {rule.min_rows} rows, at {model.order + EXTRA_ORDERS + 1} or more "
             "values of each covariate, that choosing takes; widen `candidates` or lower the order."
         )
-    widths = ladder[_smoothed(chosen, centers, ladder)]
+    if biased.any():
+        message = (
+            f"At {biased.sum():,} of {len(biased):,} baselines even the narrowest usable window is "
+            "too wide, so intervals there will be too narrow. Offer narrower `candidates`, raise "
+            "the order, or measure at more values of the covariates."
+        )
+        warnings.warn(BatchWarning(message), stacklevel=2)
+    widths = ladder[np.maximum(_smoothed(chosen, centers, ladder), narrowest)]
     return {name: widths[:, i] for i, name in enumerate(model.covariates) if closed[i]}
 
 
@@ -110,7 +120,9 @@ def _smoothed(chosen: np.ndarray, centers: np.ndarray, ladder: np.ndarray) -> np
 
 def _ladder(model: TaylorRegression, names: Any, dx: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """Half-widths (K, M), from a window of about one row to one that holds all."""
-    closed = np.array([name in names for name in model.covariates])
+    named = np.array([name in names for name in model.covariates])
+    closed = named & [len(np.unique(values)) > model.order + EXTRA_ORDERS for values in dx]
+    closed = closed if closed.any() else named
     spans = np.ptp(np.hstack([dx, centers.T]), axis=1) / model.steps
     bulk = np.ptp(np.quantile(dx, [0.25, 0.75], axis=1), axis=0) / model.steps
     widest = spans[closed].max() or 1.0

@@ -102,15 +102,15 @@ def _with(frozen: Frozen, **fields: Any) -> Frozen:
     return copy
 
 
-def read_baselines(model: TaylorRegression, baselines: Any) -> np.ndarray:
+def read_baselines(model: TaylorRegression, baselines: Any, what: str = "baselines") -> np.ndarray:
     """Shape (B, M). Covariates that are not named stay at the model's baseline."""
-    given = by_covariate(model, "baselines", baselines)
+    given = by_covariate(model, what, baselines)
     n_fits = len(next(iter(given.values())))
     at = np.tile([each.baseline for each in model.covariates.values()], (n_fits, 1))
     for index, (name, covariate) in enumerate(model.covariates.items()):
         if name in given:
             at[:, index] = values = given[name]
-            covariate.require_domain(f"`baselines[{name!r}]`", values.min(), values.max())
+            covariate.require_domain(f"`{what}[{name!r}]`", values.min(), values.max())
     return at
 
 

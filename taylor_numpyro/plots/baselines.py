@@ -18,13 +18,19 @@ from .panels import MAX_POINTS
 
 MAX_PANELS = 24
 MAX_NAMED = 40
+_SHAKY = ("thin", "unidentified", "out of scope")
 _TOO_LOW: dict[str, Any] = {
     "marker": "x",
     "linestyle": "",
     "color": "#b2182b",
     "label": "order too low",
 }
-_THIN: dict[str, Any] = {"marker": "o", "linestyle": "", "color": "0.3", "label": "thin window"}
+_THIN: dict[str, Any] = {
+    "marker": "o",
+    "linestyle": "",
+    "color": "0.3",
+    "label": "rests on the prior, or extrapolates",
+}
 _THIN |= {"markerfacecolor": "white"}
 
 
@@ -105,7 +111,7 @@ def _in_words(batch: Batch, place: int) -> str:
 def _draw_curve(
     ax: Axes, batch: Batch, along: list[int], table: pd.DataFrame, title: str, with_rows: bool
 ) -> None:
-    model, thin, name = batch.model, batch.flagged("thin"), batch.options.get("group", batch.dim)
+    model, thin, name = batch.model, batch.flagged(*_SHAKY), batch.options.get("group", batch.dim)
     if along:
         name, x = list(model.covariates)[along[0]], batch.windows.at[:, along[0]]
         style.scale_axis(ax.xaxis, model.covariates[name], x)
@@ -149,7 +155,7 @@ def _draw_map(
     ax: Axes, batch: Batch, along: list[int], table: pd.DataFrame, title: str, maps: str
 ) -> None:
     values = (table["50%"] if maps == "median" else table["90%"] - table["10%"]).to_numpy()
-    (x, y), thin = batch.windows.at[:, along].T, batch.flagged("thin")
+    (x, y), thin = batch.windows.at[:, along].T, batch.flagged(*_SHAKY)
     solid = values[batch.estimated & ~thin]
     colors: dict[str, Any] = {"cmap": "viridis"}
     if len(solid):

@@ -14,16 +14,18 @@ from ..model.windows import Windows
 from . import layout
 from .container import Result, pack
 
-FLAGS = (
-    "empty",
-    "failed",
-    "thin",
-    "not converged",
-    "prior conflict",
-    "unidentified",
-    "multimodal",
-    "no noise",
-)
+FLAGS_MEAN = {
+    "empty": "no estimate; widen the window",
+    "failed": "no estimate; look for wild values",
+    "thin": "too few rows to leave the prior; widen the window",
+    "out of scope": "the baseline lies far from the rows, so the coefficients extrapolate",
+    "not converged": "raise `draws`",
+    "prior conflict": "it may be confidently wrong; widen the prior",
+    "unidentified": "some terms rest on the prior; lower the order or widen the window",
+    "multimodal": "the draws mix several explanations",
+    "no noise": "the uncertainties mean nothing",
+}
+FLAGS = tuple(FLAGS_MEAN)
 KEPT_LEVELS = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975)
 STATISTICS = ("mean", "sd", *(f"{100 * level:g}%" for level in KEPT_LEVELS))
 
@@ -139,10 +141,13 @@ def read_batch(idata: Result) -> Batch:
     assert drawn is not None
     if not (drawn.sizes.get(dim) and drawn.indexes[dim].equals(constants.indexes.get(dim))):
         raise ValueError(
-            f"`idata` has lost its dimension {dim!r}, or its groups differ along it. Cut the whole "
+            f"`idata` has no {dim}s, or its groups differ in them. Cut the whole "
             f"result with a list or a slice, or pick one {dim} with `select`."
         )
     layout.require_labels(constants, "flag", FLAGS)
+    options = json.loads(idata.attrs["options"])
+    if constants.sizes.get("obs") != options["n_rows"]:
+        raise ValueError("`idata` is cut along 'obs', but its fits need all their rows.")
 
     def fact(name: str) -> np.ndarray:
         return constants.variables[name].transpose(dim, *(_FACTS | _WINDOWS)[name]).values
@@ -156,7 +161,7 @@ def read_batch(idata: Result) -> Batch:
         Windows(layout.stored_rows(model, groups), *map(fact, _WINDOWS), *grouping),
         constants.indexes["obs"],
         constants.indexes[dim],
-        json.loads(idata.attrs["options"]),
+        options,
         {name: fact(name) for name in _FACTS},
         layout.read_draws(model, drawn, dim) if kept else [],
         layout.read_stats(groups),

@@ -124,7 +124,7 @@ def test_bad_windows_are_flagged_once_and_spoil_nothing(family, sampler, summari
     x = np.concatenate([good["x"], [20.1, 20.3], [30.0] * 9, flat, flat + 10])
     y = np.concatenate([good["y"], [0, 0.1], [1e200] * 9, 0 * flat, 50 + good["y"][:20]])
     options = {"half_width": {"x": 0.8}, "sampler": sampler, "summaries_only": summaries_only}
-    with pytest.warns(tn.BatchWarning, match=r"5 of 6 .* 1 empty \(1\).*overflows") as caught:
+    with pytest.warns(tn.BatchWarning, match=r"5 of 6 .*1 empty \(1\).*overflows") as caught:
         batch = tn.fit_baselines(
             model, {"x": x, "y": y}, baselines={"x": [5, 15, 20, 30, 40, 50]}, **options
         )
@@ -137,7 +137,8 @@ def test_bad_windows_are_flagged_once_and_spoil_nothing(family, sampler, summari
     alone = tn.fit_baselines(model, good, baselines={"x": [5]}, **options)
     assert_array_equal(draws_of(tn.select(batch, 0)), draws_of(tn.select(alone, 0)))
     assert tn.summary(batch)["50%"].isna().groupby("baseline").mean().tolist() == [0, 1, 0, 1, 0, 0]
-    assert tn.check(batch)["ok"].tolist()[1::2] == [False] * 3
+    assert not tn.check(batch)["ok"][1:].any()
+    assert tn.check(batch)["message"][2].startswith("Thin: too few rows")
     with pytest.raises(ValueError, match="1 has no rows"):
         tn.select(batch, 1)
     with pytest.warns(tn.ExtrapolationWarning):
@@ -251,6 +252,10 @@ def test_a_batch_survives_saving_and_cutting(summaries_only, tmp_path):
         tn.select(cut, 0)
     with pytest.raises(ValueError, match="`select`"):
         tn.summary(batch.isel(baseline=0))
+    with pytest.raises(ValueError, match="cut along 'obs'"):
+        tn.select(batch.isel(obs=slice(100)), 0)
+    with pytest.raises(TypeError, match="a place such as"):
+        tn.select(batch, 3.0)
 
 
 def test_arviz_reads_a_batch_and_one_fit_functions_refuse_it(batch):

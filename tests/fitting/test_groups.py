@@ -91,3 +91,18 @@ def test_a_group_whose_rows_were_all_dropped_is_reported_as_empty():
 def test_a_label_in_two_types_is_ambiguous():
     with pytest.raises(ValueError, match="'1' in two types"):
         tn.fit_groups(MODEL, stores((1, "1", "b")), group="store")
+
+
+def test_labels_keep_their_order_and_lose_spaces_and_false_decimals():
+    def labels(column):
+        batch = tn.fit_groups(MODEL, wave() | {"s": column}, group="s", missing="drop")
+        return list(map(repr, batch.posterior["group"].values.tolist()))
+
+    assert labels(pd.cut(pd.Series(CODES), 2, labels=["low", "high"])) == ["'low'", "'high'"]
+    assert labels(["a", "a ", " b", "b"] * 50) == ["'a'", "'b'"]
+    assert labels([3, 1, np.nan, 1] * 50) == ["1", "3"]
+
+
+def test_a_group_far_from_the_baseline_is_flagged():
+    with pytest.warns(tn.BatchWarning, match=r"1 out of scope \(True\)"):
+        tn.fit_groups(MODEL, wave() | {"left": wave()["x"] < 3}, group="left")

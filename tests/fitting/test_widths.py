@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import taylor_numpyro as tn
-from tests.batches import flags_of, quietly, wave, wave_model
+from tests.batches import flags_of, quietly, subset, wave, wave_model
 from tests.curves import CURVES, covered, simulated
 from tests.examples import reference_data
 
@@ -61,9 +61,9 @@ def test_replicated_levels_and_an_open_0_1_covariate():
     model = dataclasses.replace(
         wave_model(order=3), covariates={"x": tn.Covariate(5, 1), "b": tn.Covariate(0, 1)}
     )
-    widths = tn.choose_half_width(model, data, baselines=GRID)
+    widths = tn.choose_half_width(model, data, baselines=GRID | {"b": 1})
     assert list(widths) == ["x"]
-    assert np.all((widths["x"] > 0.6) & (widths["x"] < 2.5))
+    assert np.all((widths["x"] >= 0.5) & (widths["x"] < 2.5))
 
 
 def test_too_few_rows_are_refused():
@@ -84,3 +84,22 @@ def test_the_motorcycle_crash_has_its_trough_and_its_rebound():
     near = [frame["accel"][(frame["times"] - at).abs() < 1.5].mean() for at in grid["times"]]
     assert_allclose(value["50%"], near, atol=12)
     assert slope.loc[1, "95%"] < 0 < slope.loc[3, "5%"]
+
+
+def test_few_levels_get_windows_too_narrow_to_test_or_else_a_warning():
+    def chosen(step):
+        x = np.repeat(np.arange(0, 10.1, step), 40)
+        data = {"x": x, "y": np.sin(x) + 0.1 * np.random.default_rng(0).normal(size=len(x))}
+        return tn.choose_half_width(wave_model(order=3), data, baselines={"x": [3, 4, 5, 6, 7]})
+
+    assert np.all(chosen(0.5)["x"] < 1.5)  # five levels
+    with pytest.warns(tn.BatchWarning, match="even the narrowest"):
+        chosen(1)
+
+
+def test_neighbors_cannot_vote_a_window_empty():
+    data = wave(1000)
+    data = subset(data, np.abs(data["x"] - 5) > 2)
+    grid = {"x": np.linspace(0, 10, 51)}
+    widths = tn.choose_half_width(wave_model(order=3), data, baselines=grid)["x"]
+    assert (np.abs(data["x"] - grid["x"][:, None]) <= widths[:, None]).sum(axis=1).min() >= 12
