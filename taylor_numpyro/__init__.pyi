@@ -28,6 +28,7 @@ from .fitting.predict import predict
 from .fitting.prior import sample_prior
 from .fitting.slopes import slopes
 from .fitting.widths import choose_half_width
+from .model.categorical import Categorical
 from .model.covariate import Covariate
 from .model.families import Normal, StudentT
 from .model.prior import ContainmentPrior
@@ -46,6 +47,7 @@ from .results.summary import summary
 
 __all__ = [
     "BatchWarning",
+    "Categorical",
     "ContainmentPrior",
     "ConvergenceWarning",
     "Covariate",

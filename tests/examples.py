@@ -49,3 +49,16 @@ def reference_data(stem):
         pytest.skip(f"{stem} is not in {REFERENCE_DATA}")
     description = json.loads((REFERENCE_DATA / f"{stem}.json").read_text(encoding="utf-8"))
     return pd.read_csv(REFERENCE_DATA / f"{stem}.csv"), description
+
+
+def chemreact():
+    """A fit of Myers, Montgomery and Anderson-Cook's reaction in two blocks, and their answers."""
+    frame, description = reference_data("chemreact")
+    model = tn.TaylorRegression(
+        "Yield",
+        {"Time": tn.Covariate(85, 5), "Temp": tn.Covariate(175, 5)},
+        2,
+        tn.ContainmentPrior((0, 200), 100, sigma=5),
+        categoricals={"Block": tn.Categorical("B1", 100)},
+    )
+    return tn.fit(model, frame, draws=5000), description["published"]

@@ -15,6 +15,7 @@ from ..results.summary import batch_summary, term_form
 from ..runtime import numerics, progress_bar
 from .report import NAMES, Report
 from .ribbons import LEVELS
+from .rows import examined
 
 
 def verdict_table(batch: Batch, report_of: Callable[[int], Report]) -> pd.DataFrame:
@@ -83,9 +84,8 @@ def derivatives(batch: Batch, terms: dict[str, int]) -> pd.DataFrame:
     model, too_low = batch.model, np.zeros(len(batch), bool)
     with numerics(), progress_bar(None, "Testing the order", len(batch), "fit") as bar:
         for fit in np.flatnonzero(batch.estimated).tolist():
-            own = batch.windows.table_of(fit)
-            rows = own.dx(), own.y(), model.order
-            too_low[fit] = hints_of_order(*rows) and examine(*rows, 0.0).order_too_low
+            data = examined(batch.windows.table_of(fit))
+            too_low[fit] = hints_of_order(data) and examine(data, 0.0).order_too_low
             bar.update()
     table = batch_summary(batch, "derivative", LEVELS.tolist()).drop(columns=["mean", "sd"])
     width = len(model.parameter_names)

@@ -101,7 +101,7 @@ def _bins(
         codes, spans = _bins((dates - start) / day, name, covariate, bins)
         return codes, {key: start + pd.to_timedelta(days, "D") for key, days in spans.items()}
     numbers = pd.to_numeric(column, errors="coerce")
-    if numbers.count() < column.count():
+    if numbers.count() < column.count() or kind == "categorical":
         labels = column if kind == "categorical" else column.map(str, na_action="ignore")
         codes, levels = pd.factorize(labels, sort=True)
         levels = pd.Index(list(map(str, levels)))

@@ -19,7 +19,7 @@ from .held_out import held_out_verdicts
 from .prior_verdict import prior_verdict
 from .report import Report, Verdict
 from .residual_verdicts import residual_verdicts
-from .rows import Rows, read_rows
+from .rows import Rows, examined, read_rows
 
 _MAX_VALUES = 2**23  # rows × terms of the next order, held at once
 _MAX_ROWS = 400_000
@@ -68,7 +68,7 @@ def _report(given: Rows, group: str | None = None) -> Report:
     rows = _affordable(given)
     groups = None if group is None else _codes(rows.column(group))
     model, table = rows.fit.model, rows.table
-    findings = examine(table.dx(), table.y(), model.order, model.family.heaviest, groups)
+    findings = examine(examined(table), model.family.heaviest, groups)
     verdicts = residual_verdicts(rows, findings, group)
     if rows.held_out:
         verdicts |= held_out_verdicts(rows, verdicts)
@@ -83,6 +83,7 @@ def _report(given: Rows, group: str | None = None) -> Report:
 def _affordable(rows: Rows) -> Rows:
     """All rows, or else runs spread over them, and the run that has the largest residual."""
     width = columns_tried(len(rows.fit.model.covariates), rows.fit.model.order)
+    width += len(rows.fit.model.level_terms)
     count = min(max(_MAX_VALUES // width, 2 * width), _MAX_ROWS)
     if len(rows) <= count:
         return rows

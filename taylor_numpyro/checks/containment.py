@@ -55,10 +55,8 @@ def containment_table(prior: Result, *, bounds: tuple[float, float] | None = Non
         (low - reach, high + reach) if bounds is None else arguments.interval("bounds", bounds)
     )
     table = read_rows(fit, None, "raise").at_most(_MAX_ROWS).table
-    parts = chunks(len(table), 2**18 // len(model.terms))
-    shares = [
-        _outside(model, design_matrix(table.dx(at).T, model.order), low, high) for at in parts
-    ]
+    parts = chunks(len(table), 2**18 // model.n_coefficients)
+    shares = [_outside(model, table.design(at), low, high) for at in parts]
     rows["f at the rows"] = (low, high, np.concatenate(shares).mean())
     return pd.DataFrame.from_dict(rows, "index", columns=["low", "high", "outside"])
 
@@ -69,5 +67,7 @@ def step_bound(model: TaylorRegression) -> float:
 
 
 def _outside(model: TaylorRegression, design: np.ndarray, low: float, high: float) -> np.ndarray:
-    mean, sd = design @ model.priors.mean, np.linalg.norm(design * model.priors.sd, axis=1)
+    used = slice(design.shape[1])  # Without the levels' columns, it is at their references.
+    mean = design @ model.priors.mean[used]
+    sd = np.linalg.norm(design * model.priors.sd[used], axis=1)
     return ndtr((low - mean) / sd) + ndtr((mean - high) / sd)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..diagnostics.order import polynomial_basis
+from ..diagnostics.order import model_basis
 from ..diagnostics.residuals import standardized
 from ..fitting.scope import scope_of
 from .replicates import Replicates
@@ -23,9 +23,10 @@ def held_out_verdicts(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Ver
     residuals = np.vstack([replicates.observed, replicates.simulated])
     unit = np.median(np.abs(replicates.simulated), axis=0) / 0.6745  # each row's predictive sd
     misses, dx = np.clip(residuals / unit, -_CLIP, _CLIP), replicates.rows.table.dx()
+    levels = replicates.rows.table.level_columns()
 
     def test(among: np.ndarray | slice) -> tuple[float, str]:
-        basis = polynomial_basis(standardized(dx[:, among]), rows.fit.model.order)
+        basis = model_basis(standardized(dx[:, among]), rows.fit.model.order, levels[:, among])
         parts = misses[:, among] @ basis.T
         return _rank(np.sum(parts**2 / parts[1:].var(axis=0), axis=1))
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from ..fitting.predict import quantiles_at
 from ..fitting.scope import scope_of
 from ..model import arguments
 from ..model.covariate import Covariate
-from ..model.table import Table
+from ..model.table import Table, read_setting
 from ..results.container import Result
 from ..results.layout import Fit, read_result
 from ..runtime import numerics
@@ -28,7 +28,7 @@ def prediction_table(
     idata: Result,
     along: str | None = None,
     *,
-    at: Mapping[str, float] | None = None,
+    at: Mapping[str, Any] | None = None,
     limits: tuple[float, float] | None = None,
     variable: Literal["y", "mu"] = "y",
     functions: int = 0,
@@ -40,7 +40,7 @@ def prediction_table(
         idata: A result of ``fit`` or of ``sample_prior``.
         along: The covariate that varies. With only one, it need not be named.
         at: Values for the other covariates. By default each is at its baseline or, if a fit's
-            neighborhood does not hold that, at the nearest edge.
+            neighborhood does not hold that, at the nearest edge. A categorical is at its reference.
         limits: The range of ``along``. By default the neighborhood, and a quarter of it more on
             each side.
         variable: ``"y"`` for a new response, with its noise, or ``"mu"`` for the polynomial.
@@ -65,7 +65,7 @@ class Slice:
 
     fit: Fit
     index: int
-    point: np.ndarray  # (M,), in the user's units
+    point: np.ndarray  # the covariates in the user's units, then any categoricals' codes
 
     @property
     def name(self) -> str:
@@ -116,18 +116,13 @@ class Slice:
         return Table(self.fit.model, columns)
 
 
-def read_slice(fit: Fit, along: str | None, at: Mapping[str, float] | None) -> Slice:
+def read_slice(fit: Fit, along: str | None, at: Mapping[str, Any] | None) -> Slice:
     """The slice for the arguments of a public function."""
-    covariates, names = fit.model.covariates, list(fit.model.covariates)
+    names = list(fit.model.covariates)
     if along is None and len(names) > 1:
         raise ValueError(f"Name a covariate in `along`: {arguments.listing(map(repr, names))}.")
-    if not isinstance(at, Mapping | None):
-        raise TypeError(f"`at` must map covariates to values, not {at!r}.")
-    point = np.array([covariate.baseline for covariate in covariates.values()])
+    point = read_setting(fit.model, "at", at)
     if not fit.is_prior:
-        point = point.clip(*fit.neighborhood.T)
-    for name, value in (at or {}).items():
-        index = arguments.place("at", name, names)
-        point[index] = arguments.number(f"at[{name!r}]", value)
-        covariates[name].require_domain(f"`at[{name!r}]`", value, value)
+        free = [index for index, name in enumerate(names) if name not in (at or {})]
+        point[free] = point[free].clip(*fit.neighborhood[free].T)
     return Slice(fit, 0 if along is None else arguments.place("along", along, names), point)

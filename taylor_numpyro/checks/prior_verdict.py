@@ -43,7 +43,7 @@ def _reduction(fit: Fit) -> Reduction:
     problem = StandardUnits(fit.table).problem
     if "nu" in fit.noise:  # Take the best of a few draws, since the mean may lie between modes.
         few, unit = fit.thinned(8), fit.model.sigma_scale
-        values = read_rows(fit, None, "raise").values(few.polynomial.coefficients.T)
+        values = read_rows(fit, None, "raise").values(few.coefficients.T)
         residuals = (fit.table.y() - values.T) / unit
         best = np.median(np.abs(residuals), axis=1).argmin()
         sigma, nu = (np.median(fit.noise[name]) for name in ("sigma", "nu"))
@@ -54,23 +54,27 @@ def _reduction(fit: Fit) -> Reduction:
 def _mended(rows: Rows, findings: Findings) -> Reduction:
     """The rows with their outliers pulled in, and with the missing orders fitted away."""
     model, dx = rows.fit.model, rows.table.dx()
-    problem = StandardUnits(Table(model, [*rows.table.x(), findings.cleaned])).problem
+    problem = StandardUnits(
+        Table(model, [*rows.table.compact().columns[:-1], findings.cleaned])
+    ).problem
     order, n_terms = findings.climb.order, len(model.terms)
-    if (n_more := count_terms(len(dx), order) - n_terms) > min(len(rows) - n_terms, MAX_NEW_TERMS):
+    if (n_more := count_terms(len(dx), order) - n_terms) > min(
+        len(rows) - model.n_coefficients, MAX_NEW_TERMS
+    ):
         order, n_more = model.order, 0
     steps = dx / model.steps[:, None]
 
     def block(part: slice) -> np.ndarray:
         return np.vstack([monomials(steps[:, part], order)[n_terms:], problem.block(part)])
 
-    upper = triangle(block, len(rows), n_more + n_terms + 1)[n_more:, n_more:]
+    upper = triangle(block, len(rows), n_more + model.n_coefficients + 1)[n_more:, n_more:]
     return reduce(upper, problem.prior_mean, len(rows) - n_more, problem.min_rss)
 
 
 def _influence(fit: Fit, reduction: Reduction) -> str:
     model = fit.model
     names = np.array([*model.coefficient_names, "sigma"], object)
-    kept = fit.polynomial.coefficients.std(axis=0) > _LEFT_AT_PRIOR * model.priors.sd
+    kept = fit.coefficients.std(axis=0) > _LEFT_AT_PRIOR * model.priors.sd
     (mean, sd), (wide_mean, wide_sd) = (_moments(reduction, factor) for factor in (1, _WIDER))
     shift, stretch = np.abs(wide_mean - mean) / sd, wide_sd / sd
     moved = [

@@ -1,14 +1,17 @@
 """How far each covariate, and each term, moves f over the neighborhood."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ..model import arguments
+from ..model.regression import TaylorRegression
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import Terms
 from ..results.container import Result
-from ..results.layout import SAMPLE_DIMS, as_index, read_result
+from ..results.layout import SAMPLE_DIMS, Fit, as_index, read_result
 from ..runtime import map_threads, numerics
 
 _GRID = 33
@@ -22,6 +25,7 @@ def relevance(idata: Result, size: float) -> xr.Dataset:
     same for f, as that covariate crosses its range and the others stand wherever it matters most,
     so that a pure interaction counts. Noise can only add to a move: where the data say little, it
     is large, and the covariate cannot be ruled out. A 0/1 covariate takes no values in between.
+    A categorical's move is the widest gap between two of its levels.
 
     Args:
         idata: A result.
@@ -42,12 +46,19 @@ def relevance(idata: Result, size: float) -> xr.Dataset:
         weights = f.coefficients * model.terms.multiplicity
         binary = np.array([np.isin(fit.table.column(i), (0, 1)).all() for i in range(len(box))])
         binary &= (fit.neighborhood == (0, 1)).all(axis=1)
-        by_covariate = map_threads(
-            lambda i: _covariate_move(f, model.terms, box, binary, i), range(len(box))
-        )
+        levels = [fit.polynomial_at(codes) for codes in _levels_with_slopes(model)]
+
+        def covariate_move(index: int) -> np.ndarray:
+            return np.max([_covariate_move(g, model.terms, box, binary, index) for g in levels], 0)
+
+        ranges = [1 if t.covariate is None else np.ptp(box[t.covariate]) for t in model.level_terms]
+        by_term = (np.abs(weights) * _monomial_ranges(model.terms, box))[:, 1:]
+        by_level = (_categorical_move(fit, box, index) for index in range(len(model.categoricals)))
         moves = {
-            "covariate": np.column_stack(list(by_covariate)),
-            "term": (np.abs(weights) * _monomial_ranges(model.terms, box))[:, 1:],
+            "covariate": np.column_stack(
+                [*map_threads(covariate_move, range(len(box))), *by_level]
+            ),
+            "term": np.hstack([by_term, np.abs(fit.level_draws.T) * ranges]),
         }
     variables: dict[str, tuple] = {}
     for dim, move in moves.items():
@@ -56,7 +67,7 @@ def relevance(idata: Result, size: float) -> xr.Dataset:
             move.reshape(*fit.sample_shape, move.shape[1]),
         )
         variables[f"{dim}_probability"] = dim, np.mean(move > size, axis=0)
-    labels = {"covariate": tuple(model.covariates), "term": model.coefficient_names[1:]}
+    labels = {"covariate": model.inputs, "term": model.coefficient_names[1:]}
     return xr.Dataset(
         variables, fit.samples | {dim: as_index(each) for dim, each in labels.items()}
     )
@@ -77,6 +88,28 @@ def relevance_table(idata: Result, size: float) -> pd.DataFrame:
         table = table.map(lambda move: float(f"{move:.3g}"))
         tables[dim] = table.assign(probability=found[f"{dim}_probability"].values.round(3))
     return pd.concat(tables, names=["kind", "name"])
+
+
+def _levels_with_slopes(model: TaylorRegression) -> list[tuple[int, ...]]:
+    """The combinations of levels that have slopes of their own, or the first of them."""
+    codes = [range(len(each.known) if each.slopes else 1) for each in model.categoricals.values()]
+    return list(itertools.islice(itertools.product(*codes), _SETTINGS))
+
+
+def _categorical_move(fit: Fit, box: np.ndarray, index: int) -> np.ndarray:
+    """The widest gap between two levels, anywhere in the box: (S,)."""
+    count = len(list(fit.model.categoricals.values())[index].known)
+    planes = np.zeros((count, 1 + len(box), fit.flat.shape[1]))
+    for shift, term in zip(fit.level_draws, fit.model.level_terms, strict=True):
+        if term.categorical == index:
+            planes[term.code, 0 if term.covariate is None else 1 + term.covariate] = shift
+    if not planes[:, 1:].any():
+        return np.ptp(planes[:, 0], axis=0)
+    middle, reach = box.mean(axis=1), np.ptp(box, axis=1) / 2
+    gaps = (planes - plane for plane in planes)
+    return np.max(
+        [(g[:, 0] + middle @ g[:, 1:] + reach @ np.abs(g[:, 1:])).max(0) for g in gaps], 0
+    )
 
 
 def _monomial_ranges(terms: Terms, box: np.ndarray) -> np.ndarray:

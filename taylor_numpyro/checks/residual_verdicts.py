@@ -2,9 +2,10 @@
 
 from ..diagnostics import noise, order
 from ..diagnostics.examination import Findings, lone_cause
+from ..model.categorical import LevelTerm
 from ..model.printing import term_in_words
 from .report import Verdict, chance
-from .rows import Rows
+from .rows import Rows, examined
 
 _NOISE_CHECKS = ("tails", "scatter", "independence")
 _BEYOND_SCATTER = 4  # a ν below this is no remnant of uneven scatter
@@ -23,7 +24,7 @@ def residual_verdicts(rows: Rows, findings: Findings, group: str | None) -> dict
         return verdicts | dict.fromkeys(_NOISE_CHECKS, Verdict("skipped", reason))
 
     verdicts["tails"] = _tails(rows, findings.tails)
-    verdicts["scatter"] = _scatter(findings.scatter, names)
+    verdicts["scatter"] = _scatter(findings.scatter, names, rows.fit.model.level_terms)
     verdicts["independence"] = _independence(findings, names, group)
     mended = findings.climb.settled and not (findings.lack_of_fit and findings.lack_of_fit.found)
     for name in _NOISE_CHECKS:
@@ -49,7 +50,7 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
     gap = climb.gap
     if gap and gap.found:
         first, *others = (term_in_words(names, term) for term in gap.terms)
-        if (row := lone_cause(rows.table.dx(), rows.table.y(), own, climb)) is not None:
+        if (row := lone_cause(examined(rows.table), climb)) is not None:
             return Verdict(
                 "fail",
                 f"The row at position {rows.positions[row]} alone calls for {first}, and its "
@@ -121,7 +122,7 @@ def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
     )
 
 
-def _scatter(scatter: noise.Scatter | None, names: list[str]) -> Verdict:
+def _scatter(scatter: noise.Scatter | None, names: list[str], levels: list[LevelTerm]) -> Verdict:
     if scatter is None:
         return Verdict("skipped", "No covariate varies.")
     if not scatter.found:
@@ -129,7 +130,13 @@ def _scatter(scatter: noise.Scatter | None, names: list[str]) -> Verdict:
         return Verdict(
             "pass", f"The noise {size} with a covariate or the fitted value ({chance(scatter.p)})."
         )
-    name = [*names, "the fitted value"][scatter.variable]
+    name = [*names, "the fitted value", *(term.label for term in levels)][scatter.variable]
+    if scatter.variable > len(names):
+        return Verdict(
+            "fail",
+            f"The noise differs at {name}: fit each level alone, with `fit_groups`. It is "
+            f"{scatter.ratio:.2g} times as large there as elsewhere ({chance(scatter.p)}).",
+        )
     places = ("both ends", "the middle") if scatter.bent else ("the high end", "the low end")
     large, small = places if scatter.ratio > 1 else places[::-1]
     return Verdict(
@@ -159,7 +166,7 @@ def _independence(findings: Findings, names: list[str], group: str | None) -> Ve
         else:
             where = places[link.source]
         if link.source == "group":
-            step = "fit each group alone or the groups' means, or add 0/1 columns for the groups"
+            step = "fit each group alone or the groups' means, or add them to `categoricals`"
         effect = "narrow" if link.narrowing > 1 else "wide"
         return Verdict(
             "fail",

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ..diagnostics.order import Data
 from ..model.arguments import suggestion
 from ..model.columns import read_labels
 from ..model.table import Table, read_table
-from ..polynomial.design import design_matrix
 from ..results.layout import Fit
 from ..runtime import chunks, map_threads
 
@@ -42,16 +42,13 @@ class Rows:
 
     def values(self, coefficients: np.ndarray) -> np.ndarray:
         """One polynomial (P,) or several (P, S) at each row: (n,) or (n, S)."""
-        order = self.fit.model.order
         parts = chunks(len(self), 2**18 // len(coefficients))
-        blocks = map_threads(
-            lambda at: design_matrix(self.table.dx(at).T, order) @ coefficients, parts
-        )
+        blocks = map_threads(lambda at: self.table.design(at) @ coefficients, parts)
         return np.concatenate(list(blocks))
 
     def fitted(self) -> np.ndarray:
         """The posterior mean of the polynomial, shape (n,)."""
-        return self.values(self.fit.polynomial.coefficients.mean(axis=0))
+        return self.values(self.fit.coefficients.mean(axis=0))
 
     def column(self, name: str) -> pd.Series:
         """A covariate, or any column of the user's table."""
@@ -60,6 +57,9 @@ class Rows:
             raise TypeError(f"Name a column of `data` by a string, not by a {type(name).__name__}.")
         if name in covariates:
             return pd.Series(self.table.column(covariates.index(name)))
+        if (categorical := self.fit.model.categoricals.get(name)) is not None:
+            codes = self.table.column(self.fit.model.inputs.index(name)).astype(int)
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(categorical.known)))
         if self.data is None:
             raise ValueError(
                 f"{name!r} is not a covariate, and a result keeps no other columns; pass the table "
@@ -69,6 +69,11 @@ class Rows:
         if labels.shape != self.table.columns[0].shape:
             raise ValueError(f"Column {name!r} has shape {labels.shape}; give it one value a row.")
         return pd.Series(labels[self.positions]).infer_objects()
+
+
+def examined(table: Table) -> Data:
+    """Rows as the tests of the residuals take them."""
+    return Data(table.dx(), table.y(), table.model.order, table.level_columns())
 
 
 def read_rows(fit: Fit, data: Any, missing: str) -> Rows:

@@ -41,7 +41,7 @@ def term_table(
     fit = read_result(idata, prior=False)
     model = fit.model
     names = [*model.coefficient_names, *fit.noise]
-    draws = [*fit.polynomial.coefficients.T, *fit.noise.values()]
+    draws = [*fit.coefficients.T, *fit.noise.values()]
     known = _known(model, names, truth)
     priors = list(zip(model.priors.mean, model.priors.sd, strict=True))
     priors += [(0, model.sigma_scale), (0, INVERSE_NU_SCALE)]
@@ -57,7 +57,7 @@ def term_table(
         name, values, true = names[at], draws[at], known[at]
         if name == "nu":
             name, values, true = "1/nu", 1 / values, 1 / true
-        densities = _densities(values, *priors[at], at >= len(model.terms), true)
+        densities = _densities(values, *priors[at], at >= model.n_coefficients, true)
         tables.append(pd.DataFrame({"term": name, **densities, "truth": true}))
     return pd.concat(tables, ignore_index=True)
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from . import dependence, noise
-from .order import Climb, LackOfFit, climb, lack_of_fit
+from .order import Climb, Data, LackOfFit, climb, lack_of_fit
 from .residuals import standardized
 
 # Higher terms soak up a drift, so its correlation comes out low and they look more needed.
 _CAUTION = 20
+_MAX_LEVELS = 30  # whose noise is tried
 _LONE_LEVERAGE = 0.9
 _ROUNDING = 1e3 * np.finfo(float).eps
 
@@ -25,7 +26,7 @@ class Findings(NamedTuple):
     climb: Climb
     lack_of_fit: LackOfFit | None  # at the order that the climb reached
     noiseless: bool
-    scatter: noise.Scatter | None  # along the covariates, then the fitted value
+    scatter: noise.Scatter | None  # along the covariates, the fitted value, then any levels
     tails: noise.Tails | None
     dependence: list[dependence.Dependence]
     cleaned: np.ndarray  # y with its outliers pulled in
@@ -35,36 +36,37 @@ class Findings(NamedTuple):
         return any(test and test.found for test in (self.climb.gap, self.lack_of_fit))
 
 
-def examine(
-    dx: np.ndarray, y: np.ndarray, order: int, heaviest: float, groups: np.ndarray | None = None
-) -> Findings:
-    """Examine offsets (M, n) and a response. ``heaviest`` is the family's greatest 1/ν."""
+def examine(data: Data, heaviest: float, groups: np.ndarray | None = None) -> Findings:
+    """Examine some rows. ``heaviest`` is the family's greatest 1/ν."""
+    y = data.y
     ascending = np.sort(y)
     gaps = np.diff(ascending)
     grain = gaps[gaps > 0].min() if 0 < np.count_nonzero(gaps) < len(gaps) else 0.0
-    u, centered, rounding = _prepared(dx, y, ascending)
+    prepared, rounding = _prepared(data, ascending)
 
-    plain = climb(u, centered, order, np.asarray, rounding)
-    fit, cells = plain.end, _cells(dx)
+    plain = climb(prepared, np.asarray, rounding)
+    fit, cells, u = plain.end, _cells(data), prepared.dx
     cleaned = y - fit.raw + fit.clipped
     if fit.spare > 0 and fit.scale <= rounding:
         return Findings(plain, None, True, None, None, [], cleaned)
     if fit.spare < noise.MIN_SPARE:
         return Findings(plain, lack_of_fit(fit, cells), False, None, None, [], cleaned)
 
-    variables = np.vstack([u, centered - fit.raw]) if len(u) > 1 and order else u
+    fitted = (prepared.y - fit.raw) * (len(u) > 1 and data.order > 0)  # else no new variable
+    shifts = data.levels[((data.levels == 0) | (data.levels == 1)).all(axis=1)]
+    variables = np.vstack([u, fitted, shifts[:_MAX_LEVELS]])
     scatter = noise.scatter(noise.sizes(fit, grain), variables)
     final, scale = plain, np.ones(len(y))
     if scatter and scatter.found:
         scale = scatter.scale
-        final = climb(u, centered, order, lambda values: values / scale, 0)
+        final = climb(prepared, lambda values: values / scale, 0)
     replicates = lack_of_fit(final.end, cells)
 
     sorted_by_y = np.all(y == ascending) or np.all(y == ascending[::-1])
     links = dependence.dependence(final.end, u, not sorted_by_y, groups)
     sizes = noise.sizes(final.end, grain / scale)
     if links and (link := links[0]).found:
-        final = climb(u, centered, order, lambda values: link.whiten(values / scale), 0, _CAUTION)
+        final = climb(prepared, lambda values: link.whiten(values / scale), 0, _CAUTION)
         if link.source == "group":  # Replicates may share a group, and so its effect.
             replicates = None
         sizes = noise.sizes(final.end, grain / scale).times(scale)
@@ -73,36 +75,35 @@ def examine(
     return Findings(final, replicates, False, scatter, noise.tails(sizes, heaviest), links, cleaned)
 
 
-def hints_of_order(dx: np.ndarray, y: np.ndarray, order: int) -> bool:
+def hints_of_order(data: Data) -> bool:
     """Whether the first tests of ``examine`` fail the order. It is a quick screen for that."""
-    u, centered, rounding = _prepared(dx, y, np.sort(y))
-    plain = climb(u, centered, order, np.asarray, rounding)
-    return any(test and test.found for test in (plain.gap, lack_of_fit(plain.end, _cells(dx))))
+    prepared, rounding = _prepared(data, np.sort(data.y))
+    plain = climb(prepared, np.asarray, rounding)
+    return any(test and test.found for test in (plain.gap, lack_of_fit(plain.end, _cells(data))))
 
 
-def _prepared(
-    dx: np.ndarray, y: np.ndarray, ascending: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The standardized covariates, the centered response, and the size of no noise."""
-    rounding = _ROUNDING * np.abs(ascending[[len(y) // 10, -1 - len(y) // 10]]).max()
-    return standardized(dx), y - ascending[len(y) // 2], rounding
+def _prepared(data: Data, ascending: np.ndarray) -> tuple[Data, float]:
+    """The rows with standardized covariates and a centered response, and the size of no noise."""
+    count = len(ascending)
+    rounding = _ROUNDING * np.abs(ascending[[count // 10, -1 - count // 10]]).max()
+    return data._replace(dx=standardized(data.dx), y=data.y - ascending[count // 2]), rounding
 
 
-def lone_cause(dx: np.ndarray, y: np.ndarray, order: int, found: Climb) -> int | None:
+def lone_cause(data: Data, found: Climb) -> int | None:
     """The one far row without which no term would be missing, as after a typing error."""
     leverage = np.sum(found.end.basis**2, axis=0)
     row = int(leverage.argmax())
     if leverage[row] < _LONE_LEVERAGE or leverage.mean() > _LONE_LEVERAGE / 4:
         return None
-    others, y = np.delete(dx, row, axis=1), np.delete(y, row)
-    gap = climb(standardized(others), y - np.median(y), order, np.asarray, 0).gap
+    dx, y, levels = (np.delete(each, row, axis=-1) for each in (data.dx, data.y, data.levels))
+    gap = climb(_prepared(Data(dx, y, data.order, levels), np.sort(y))[0], np.asarray, 0).gap
     return row if gap and gap.n_seen and not gap.found else None
 
 
-def _cells(dx: np.ndarray) -> np.ndarray:
-    """A number for each row, which rows with equal covariates share."""
-    cells = np.zeros(dx.shape[1], int)
-    for values in dx:
+def _cells(data: Data) -> np.ndarray:
+    """A number for each row, which rows with equal covariates and levels share."""
+    cells = np.zeros(len(data.y), int)
+    for values in (*data.dx, *data.levels):
         levels, codes = np.unique(values, return_inverse=True)
         distinct, cells = np.unique(cells * len(levels) + codes, return_inverse=True)
         if len(distinct) == len(cells):

@@ -84,7 +84,11 @@ def tails(found: Sizes, heaviest: float) -> Tails:
 def scatter(found: Sizes, variables: np.ndarray) -> Scatter | None:
     """Test a constant scale against log-linear trends along variables (V, n), and bends."""
     straight = np.clip(standardized(variables), -2.5, 2.5)
-    shapes = np.vstack([straight, straight**2])
+    two_valued = np.all(
+        (straight == straight.min(axis=1)[:, None]) | (straight == straight.max(axis=1)[:, None]),
+        axis=1,
+    )
+    shapes = np.vstack([straight, straight**2 * ~two_valued[:, None]])
     tried = np.flatnonzero(np.ptp(shapes[:, found.rows], axis=1) > 1e-6)
     if not len(tried):
         return None

@@ -23,6 +23,15 @@ Whitening = Callable[[np.ndarray], np.ndarray]
 """A linear map along the last axis that makes the noise even and independent."""
 
 
+class Data(NamedTuple):
+    """Rows, and the model to test on them."""
+
+    dx: np.ndarray  # (M, n)
+    y: np.ndarray
+    order: int
+    levels: np.ndarray  # (E, n), the columns of any categoricals
+
+
 class Gap(NamedTuple):
     """The test of one order's terms."""
 
@@ -62,23 +71,25 @@ def columns_tried(n_covariates: int, order: int) -> int:
     return count_terms(n_covariates, order) + (n_new if n_new <= MAX_NEW_TERMS else n_covariates)
 
 
-def polynomial_basis(u: np.ndarray, order: int, whiten: Whitening = np.asarray) -> np.ndarray:
-    """An orthonormal basis, (K, n), for all terms in standardized covariates (M, n)."""
+def model_basis(
+    u: np.ndarray, order: int, levels: np.ndarray, whiten: Whitening = np.asarray
+) -> np.ndarray:
+    """An orthonormal basis, (K, n), for all terms in standardized covariates, and some levels'."""
     columns, basis = whiten(monomials(u, order)), np.empty((0, u.shape[1]))
     for block in terms_of(len(u), order).blocks:
         basis = np.vstack([basis, orthonormal(outside(basis, columns[block]))])
+    if len(levels):
+        basis = np.vstack([basis, orthonormal(outside(basis, whiten(levels)))])
     return basis
 
 
-def climb(
-    u: np.ndarray, y: np.ndarray, order: int, whiten: Whitening, rounding: float, caution: float = 1
-) -> Climb:
-    """Test an order, for standardized covariates (M, n).
+def climb(data: Data, whiten: Whitening, rounding: float, caution: float = 1) -> Climb:
+    """Test an order, for standardized covariates.
 
     ``rounding`` is the size of no noise, and ``caution`` divides the chances of a false alarm.
     """
-    y = whiten(y)
-    start = fit = robust_fit(polynomial_basis(u, order, whiten), y)
+    u, y, order = data.dx, whiten(data.y), data.order
+    start = fit = robust_fit(model_basis(u, order, data.levels, whiten), y)
     first, reached = None, order
     while fit.scale > rounding and reached < order + _MAX_CLIMB:
         if first and not _affordable(u, reached + 1):

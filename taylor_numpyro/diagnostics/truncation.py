@@ -23,6 +23,9 @@ _RISK = 0.03  # the mean square of bias over standard error; low, as the pilot i
 _RIDGE = 1e-7  # on columns of size 1, since those of discrete covariates repeat one another
 _ROUNDING = 1e3 * np.finfo(float).eps
 
+Rows = tuple[int, np.ndarray, np.ndarray, np.ndarray]
+"""A window's number, its offsets (M, n), its response, and its columns for any levels (E, n)."""
+
 
 class _Window(NamedTuple):
     """Least squares with the extra terms, in offsets that are scaled to the window."""
@@ -57,38 +60,42 @@ class Truncation:
         self.powers = np.flatnonzero(pure)
         self.min_rows = len(self.kept) + SPARE_ROWS
 
-    def choose(self, windows: Iterable[tuple[int, np.ndarray, np.ndarray]]) -> Choice | None:
-        """The best of some growing windows, each given as (its number, offsets (M, n), y).
+    def choose(self, windows: Iterable[Rows]) -> Choice | None:
+        """The best of some growing windows.
 
         None if no window has enough distinct rows to judge.
         """
         usable: list[_Window] = []
-        for index, dx, y in windows:
-            if len(y) >= self.min_rows and (window := self._fit(index, dx, y)):
+        for rows in windows:
+            if window := self._fit(*rows):
                 if not (window.p < _ALARM and usable and usable[-1].p >= _ALARM):
                     usable.append(window)
                 if window.p < _ALARM:
                     break
         return self._widest_safe(usable) if usable and not np.isnan(usable[-1].p) else None
 
-    def _fit(self, index: int, dx: np.ndarray, y: np.ndarray) -> _Window | None:
+    def _fit(self, index: int, dx: np.ndarray, y: np.ndarray, levels: np.ndarray) -> _Window | None:
+        levels = levels[levels.any(axis=1)]
+        if len(y) < self.min_rows + len(levels):
+            return None
         reach = np.abs(dx).max(axis=1)
         reach[reach == 0] = 1
         design = monomials(dx / reach[:, None], self.order + EXTRA_ORDERS)[self.kept]
+        n_levels, levels = len(levels), levels / np.abs(levels).max(axis=1, keepdims=True)
         centered = y - np.partition(y, len(y) // 2)[len(y) // 2]
         if self.robust:  # Pull outliers in, as the check of the order does.
-            fit = robust_fit(orthonormal(design[: self.n_own]), centered)
+            fit = robust_fit(orthonormal(np.vstack([levels, design[: self.n_own]])), centered)
             centered += fit.clipped - fit.raw
-        upper = _ridged(np.vstack([design, centered]))
+        upper = _ridged(np.vstack([levels, design, centered]))[n_levels:, n_levels:]
         seen = np.abs(upper.diagonal()[:-1]) > 10 * _RIDGE * np.sqrt(len(y))
-        if not seen[self.powers[self.powers < self.n_own]].all():
+        if not seen[self.powers[(self.powers > 0) & (self.powers < self.n_own)]].all():
             return None
-        n_extra, spare = seen[self.n_own :].sum(), len(y) - seen.sum()
+        n_extra, spare = seen[self.n_own :].sum(), len(y) - seen.sum() - n_levels
         floor = _ROUNDING * np.abs(y).max() + 1e-100
         variance = max(upper[-1, -1] ** 2 / spare, floor**2)
         explained = np.sum(upper[self.n_own : -1, -1] ** 2) / variance
         units = np.prod(reach ** self.exponents[self.n_own :], axis=1)
-        p = fdtrc(n_extra, spare, explained / n_extra) if seen[self.powers].all() else np.nan
+        p = fdtrc(n_extra, spare, explained / n_extra) if seen[self.powers[1:]].all() else np.nan
         return _Window(index, upper, units, variance, p)
 
     def _widest_safe(self, usable: list[_Window]) -> Choice:

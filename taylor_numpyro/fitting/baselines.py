@@ -1,5 +1,6 @@
 """``fit_baselines``: one fit near each of many baselines."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -115,7 +116,8 @@ def baseline_grid(
     total = math.prod(arguments.integer("count", each, 1) for each in counts.values())
     if total > MAX_GRID:
         raise ValueError(f"The grid has {total:,} baselines, and the limit is {MAX_GRID:,}.")
-    table = read_table(model, data, response=False, missing=missing)
+    plain = dataclasses.replace(model, categoricals={})
+    table = read_table(plain, data, response=False, missing=missing)
     axes = [_axis(table, index, counts[names[index]]) for index in places]
     mesh = np.meshgrid(*axes, indexing="ij")
     return {name: values.ravel() for name, values in zip(counts, mesh, strict=True)}

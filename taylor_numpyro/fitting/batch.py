@@ -23,7 +23,7 @@ from ..sampling.chains import STAT_TYPES
 from ..sampling.problem import Draws, Settings
 from .chunking import plan_chunks
 from .doubts import flags
-from .options import sampler_for
+from .options import require_draw_memory, sampler_for
 from .units import StandardUnits, in_user_units, table_checksum
 
 SAVED_SETTINGS = ("chains", "draws", "warmup", "sampler")
@@ -42,6 +42,7 @@ def fit_windows(
 ) -> Result:
     """Fit each window. ``options`` has the seed, and warnings go to the public caller."""
     arguments.choice("summaries_only", summaries_only, (False, True))
+    require_draw_memory(windows.table.model, settings)
     options = options | {name: getattr(settings, name) for name in SAVED_SETTINGS}
     options["n_rows"] = len(windows.table)
     batch = _blank(windows, rows, labels, options, settings, summaries_only)
@@ -122,7 +123,7 @@ def _plan(batch: Batch, progress: bool | None) -> None:
     beyond = np.maximum(low - batch.windows.at, batch.windows.at - high)
     raised = {
         "empty": n_obs == 0,
-        "thin": (n_obs > 0) & (n_obs < len(batch.model.terms) + THIN_SPARE),
+        "thin": (n_obs > 0) & (n_obs < batch.model.n_coefficients + THIN_SPARE),
         "out of scope": (beyond > _NEAR_ENOUGH * (high - low)).any(axis=1),
     }
     for name, which in raised.items():

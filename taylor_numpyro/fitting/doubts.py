@@ -124,7 +124,7 @@ def _unidentified(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning
     seen = np.count_nonzero(~conflict.unseen_directions(draws.reduction, sigma))
     return errors.UnidentifiedWarning(
         f"These terms rest on the prior: {listing(model.coefficient_names[t] for t in terms)}. "
-        f"The design has rank {seen} for {len(model.terms)} terms, as with too few rows, or "
+        f"The design has rank {seen} for {model.n_coefficients} terms, as with too few rows, or "
         "covariates that repeat one another or take too few values."
     )
 
@@ -153,6 +153,18 @@ def prior_faults(model: TaylorRegression, reduction: Reduction) -> str:
     for term in np.flatnonzero(found.guilty).tolist():
         mean, reach, sd = priors.mean[term], priors.threshold[term], priors.sd[term]
         estimate, error = mean + found.estimate[term] * sd, found.error[term] * sd
+        if term >= len(model.terms):
+            level, per_step = model.level_terms[term - len(model.terms)], priors.per_step[term]
+            name, argument = (
+                list(model.categoricals)[level.categorical],
+                "delta_f" if level.covariate is None else "slopes",
+            )
+            faults.append(
+                f"`{argument}` of {name!r} is {level.move:g}, but {model.coefficient_names[term]} "
+                f"moves f by about {abs(estimate) * per_step:.3g}; "
+                f"{argument}={_round_up(2 * (abs(estimate) + error) * per_step):g} would do."
+            )
+            continue
         if term and term not in priors.overrides:
             per_step = priors.per_step[term]
             moves[model.terms.orders[term]].append(

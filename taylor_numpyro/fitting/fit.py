@@ -9,7 +9,7 @@ from ..model.table import fitted_neighborhood, read_table
 from ..runtime import numerics, random_stream
 from ..sampling.problem import Draws
 from .doubts import doubts
-from .options import read_settings, sampler_for
+from .options import read_settings, require_draw_memory, sampler_for
 from .units import StandardUnits, in_user_units, table_checksum
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ def fit(
     settings = read_settings(model, chains, draws, warmup, sampler, device, progress)
     seed = arguments.integer("seed", seed, 0)
     table = read_table(model, data, response=True, missing=missing)
-    neighborhood = fitted_neighborhood(table)
+    model, neighborhood = table.model, fitted_neighborhood(table)
+    require_draw_memory(model, settings)
 
     with numerics():
         units, rng = StandardUnits(table), random_stream(seed, table_checksum(table))

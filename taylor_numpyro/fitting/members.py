@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model.table import Table
+from ..model.table import Table, at_reference
 from ..model.windows import read_baselines
 from ..results.batch import Batch, read_batch
 from ..results.container import Result
@@ -34,7 +34,7 @@ def select(batch: Result, which: Any) -> Result:
         if len(point) > 1:
             raise ValueError("`which` must give one number for each covariate that it names.")
         named = [name in which for name in found.model.covariates]
-        apart = found.windows.centers - Table(found.model, list(point.T)).dx().T
+        apart = found.windows.centers - at_reference(found.model, point.T).dx().T
         index = int(np.linalg.norm((apart / found.model.steps)[:, named], axis=1).argmin())
     elif np.ndim(which) or isinstance(which, Mapping | slice):
         raise TypeError(f"`which` must be one {found.dim}; to keep several, use `batch.sel`.")

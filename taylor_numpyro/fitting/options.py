@@ -38,13 +38,17 @@ def read_settings(
         raise ValueError(
             f'The {model.family.name} family has no exact sampler; use sampler="nuts".'
         )
+    return settings
+
+
+def require_draw_memory(model: TaylorRegression, settings: Settings) -> None:
+    """Refuse a fit whose draws cannot be held. The model must have its levels."""
     iterations = max(settings.draws, settings.warmup or 0)
     require_memory(
-        6 * settings.chains * iterations * (len(model.terms) + 6),
-        f"{chains:,} chains of {iterations:,} draws",
+        6 * settings.chains * iterations * (model.n_coefficients + 6),
+        f"{settings.chains:,} chains of {iterations:,} draws",
         "ask for fewer",
     )
-    return settings
 
 
 def sampler_for(model: TaylorRegression) -> Callable[..., None]:

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import ExtrapolationWarning
 from ..model.columns import read_labels
 from ..model.covariate import within
-from ..model.table import Table, read_table
+from ..model.table import Table, at_reference, read_table
 from ..results.batch import Batch, read_batch
 from ..results.container import Result
 from ..results.layout import Fit, as_index, is_batch, read_result
@@ -74,7 +74,7 @@ def read_points(idata: Result, data: Any, missing: str) -> Points:
     model = source.model
     if isinstance(source, Fit):
         if data is None:
-            data = {name: covariate.baseline for name, covariate in model.covariates.items()}
+            data = model.baseline
         table = read_table(model, data, response=False, missing=missing)
         in_scope, beyond = scope_of(source, table)
         points = Points(source, table, in_scope)
@@ -96,7 +96,7 @@ def _owned(batch: Batch, data: Any, missing: str) -> tuple[Table, np.ndarray]:
     if not len(estimated := np.flatnonzero(batch.estimated)):
         raise ValueError(f"No {batch.dim} of this batch has an estimate.")
     if data is None:
-        return Table(batch.model, list(batch.windows.at.T), estimated), estimated
+        return at_reference(batch.model, batch.windows.at.T).take(estimated), estimated
     table = read_table(batch.model, data, response=False, missing=missing)
     if batch.dim == "baseline":
         return table, _nearest_in_scope(batch, estimated, table)

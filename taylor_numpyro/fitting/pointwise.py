@@ -12,7 +12,6 @@ from ..keys import as_key, key_bits
 from ..model import arguments
 from ..model.families import Family
 from ..model.table import Table
-from ..polynomial.design import design_matrix
 from ..results.container import Result, pack, unpack
 from ..results.layout import SAMPLE_DIMS, Fit, read_result
 from ..runtime import (
@@ -95,11 +94,11 @@ def predictive_stream(fit: Fit, table: Table, seed: int) -> np.random.Generator:
 
 def location(fit: Fit, table: Table) -> np.ndarray:
     """The polynomial at every row and draw, shape (n, S)."""
-    coefficients = fit.polynomial.coefficients
+    coefficients = fit.coefficients
     f = np.empty((len(table), len(coefficients)))
 
     def fill(rows: slice) -> None:
-        np.matmul(design_matrix(table.dx(rows).T, fit.model.order), coefficients.T, out=f[rows])
+        np.matmul(table.design(rows), coefficients.T, out=f[rows])
 
     list(map_threads(fill, chunks(len(table), 2**21 // max(coefficients.shape))))
     return f

@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from ..model.table import Table
-from ..polynomial.design import design_matrix
 from ..results.container import Result
 from ..results.layout import Fit
 from ..runtime import chunks, map_threads, numerics, progress_bar, require_memory
@@ -97,7 +96,7 @@ def quantiles_at(
     Sorting is the cost, and float32 halves it; deviations from the mean lose nothing that
     matters there. Quantiles concern one row at a time, so all rows share their noise.
     """
-    coefficients = fit.polynomial.coefficients
+    coefficients = fit.coefficients
     n_draws, unit = len(coefficients), np.median(fit.noise["sigma"])
     center = coefficients.mean(axis=0)
     deviations = np.ascontiguousarray((coefficients - center).T / unit)
@@ -108,7 +107,7 @@ def quantiles_at(
     output = np.empty((2, len(levels), len(table)))
 
     def fill(task: slice) -> int:
-        design = design_matrix(table.dx(task).T, fit.model.order)
+        design = table.design(task)
         picked = np.empty((2, len(design), 2 * len(levels)))
         for rows in chunks(len(design), 2**17 // n_draws):
             mu = (design[rows] @ deviations).astype(np.float32)

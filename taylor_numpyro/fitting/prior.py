@@ -10,7 +10,7 @@ from numpyro import handlers
 from ..keys import as_key, key_bits
 from ..model import arguments
 from ..model.families import Family, numpyro_model
-from ..model.regression import TaylorRegression, require_model
+from ..model.regression import TaylorRegression, require_levels, require_model
 from ..model.table import Table, fitted_neighborhood, read_table
 from ..results.container import Result
 from ..results.layout import PRIOR, Fit, build_result
@@ -47,17 +47,18 @@ def sample_prior(
     """
     require_model(model)
     n_draws = arguments.integer("draws", draws, 1)
-    require_memory(4 * n_draws * (len(model.terms) + 2), f"{n_draws:,} draws", "ask for fewer")
+    require_memory(4 * n_draws * (model.n_coefficients + 2), f"{n_draws:,} draws", "ask for fewer")
     rng = random_stream(arguments.integer("seed", seed, 0))
     keys = key_bits(rng, n_draws)
     if data is None:
+        require_levels(model)
         neighborhood = np.array([c.neighborhood or c.one_step for c in model.covariates.values()])
         table = _spread_over(model, neighborhood, rng)
     else:
         table = read_table(model, data, response=False, missing=missing)
         neighborhood = fitted_neighborhood(table)
     with numerics():
-        priors = model.priors
+        priors = table.model.priors
         sites = _draw(model.family, keys, priors.mean, priors.sd, model.sigma_scale)
         values = np.column_stack([sites[n] for n in ("coefficients", *model.family.parameters)])
     return build_result(Fit(table, table.positions, neighborhood, values.T[:, None], {}, PRIOR))
@@ -80,4 +81,5 @@ def _spread_over(model: TaylorRegression, box: np.ndarray, rng: np.random.Genera
         rng.permutation(covariate.spaced(ends, _POINTS))
         for covariate, ends in zip(model.covariates.values(), box, strict=True)
     ]
+    columns += [rng.permutation(_POINTS) % len(each.known) for each in model.categoricals.values()]
     return Table(model, columns)

@@ -45,8 +45,8 @@ def _kept_for(*identity: Any) -> list[np.ndarray]:
 
 
 def _scaled_whitening(fit: Fit) -> np.ndarray:
-    model, fitted, n_terms = fit.model, fit.table, len(fit.model.terms)
-    upper = triangle(lambda rows: standard_columns(model, fitted.dx(rows)), len(fitted), n_terms)
+    model, fitted, n_terms = fit.model, fit.table, fit.model.n_coefficients
+    upper = triangle(lambda rows: standard_columns(fitted, rows), len(fitted), n_terms)
     reduction = reduce(np.pad(upper, (0, 1)), np.zeros(n_terms), len(fitted), 0.0)
     sigma = np.median(fit.noise["sigma"]) / model.sigma_scale
     whitening = (reduction.basis * reduction.conditional(sigma)[1]).T
@@ -55,7 +55,7 @@ def _scaled_whitening(fit: Fit) -> np.ndarray:
 
 def _hat_values(whitening: np.ndarray, table: Table) -> np.ndarray:
     def part(rows: slice) -> np.ndarray:
-        whitened = whitening @ standard_columns(table.model, table.dx(rows))
+        whitened = whitening @ standard_columns(table, rows)
         return np.einsum("pn,pn->n", whitened, whitened)
 
     return np.concatenate(list(map_threads(part, chunks(len(table), 2**17 // len(whitening)))))

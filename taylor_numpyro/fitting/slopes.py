@@ -10,7 +10,7 @@ from ..results.container import Result
 from ..results.layout import Fit, as_index
 from ..runtime import chunks, numerics
 from .points import read_points
-from .pointwise import POINTWISE_DIMS, by_sample, require_draws
+from .pointwise import POINTWISE_DIMS, by_sample, location, require_draws
 
 
 def slopes(
@@ -46,9 +46,19 @@ def slopes(
             x, dx = table.x(rows), table.dx(rows).T
             rates = np.array([each.rate(x[i]) for i, each in enumerate(covariates.values())])
             factor = (rates * x if elasticity else rates).T
-            np.multiply(fit.polynomial.gradient(dx), factor, out=slope[:, rows])
+            gradient, own = (
+                fit.polynomial.gradient(dx),
+                table.take(np.arange(rows.start, rows.stop)),
+            )
+            codes = own.codes()
+            for shift, term in zip(fit.level_draws, fit.model.level_terms, strict=True):
+                if term.covariate is not None:
+                    gradient[:, codes[term.categorical] == term.code, term.covariate] += shift[
+                        :, None
+                    ]
+            np.multiply(gradient, factor, out=slope[:, rows])
             if elasticity:
-                slope[:, rows] /= fit.polynomial(dx)[..., None]
+                slope[:, rows] /= location(fit, own).T[..., None]
         return [slope.swapaxes(0, 1)]
 
     with numerics():

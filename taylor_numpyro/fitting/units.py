@@ -5,22 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..model.families import StudentT
-from ..model.regression import TaylorRegression
 from ..model.table import Table
 from ..polynomial.design import monomials
 from ..runtime import checksum, chunks, map_threads
 from ..sampling.problem import Problem
 
 
-def standard_columns(model: TaylorRegression, dx: np.ndarray, spare: int = 0) -> np.ndarray:
-    """The transposed design for offsets (M, n), each term scaled to a standard prior.
+def standard_columns(table: Table, rows: slice, spare: int = 0) -> np.ndarray:
+    """The transposed design of some rows, each term scaled to a standard prior.
 
     Its shape is (P + spare, n): the spare rows are the caller's to fill.
     """
-    scale = model.priors.sd * model.priors.per_step / model.sigma_scale
+    model, dx = table.model, table.dx(rows)
+    n_terms, scale = len(model.terms), model.priors.sd / model.sigma_scale
     columns = np.empty((len(scale) + spare, dx.shape[1]))
-    design = monomials(dx / model.steps[:, None], model.order, out=columns[: len(scale)])
-    design *= scale[:, None]
+    design = monomials(dx / model.steps[:, None], model.order, out=columns[:n_terms])
+    design *= (scale * model.priors.per_step)[:n_terms, None]
+    if model.level_terms:
+        columns[n_terms : len(scale)] = table.level_columns(rows) * scale[n_terms:, None]
     return columns
 
 
@@ -34,19 +36,19 @@ class StandardUnits:
     def __init__(self, table: Table) -> None:
         self.table, self.model = table, table.model
         y = table.y(slice(None, None, max(len(table) // 1000, 1)))
-        self.origin = np.zeros(len(self.model.terms))
+        self.origin = np.zeros(self.model.n_coefficients)
         self.origin[0] = np.partition(y, len(y) // 2)[len(y) // 2]
         if isinstance(self.model.family, StudentT):  # An outlier must not raise the floor.
             magnitude = 4 * np.median(np.abs(y))
         else:
-            magnitude = np.abs(table.extent(len(self.model.covariates))).max()
+            magnitude = np.abs(table.extent(len(self.model.inputs))).max()
         rounding = np.finfo(float).eps * max(magnitude / self.model.sigma_scale, 1)
         prior_mean = (self.model.priors.mean - self.origin) / self.model.priors.sd
         self.problem = Problem(self._block, len(table), prior_mean, rounding)
 
     def _block(self, rows: slice) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):  # The reduction reports it.
-            block = standard_columns(self.model, self.table.dx(rows), spare=1)
+            block = standard_columns(self.table, rows, spare=1)
             block[-1] = (self.table.y(rows) - self.origin[0]) / self.model.sigma_scale
         return block
 
@@ -71,7 +73,7 @@ def in_user_units(
 
 
 def table_checksum(table: Table) -> int:
-    """A digest of the offsets and, if it was read, the response."""
+    """A digest of the offsets, the levels and, if it was read, the response."""
     responses = range(len(table.model.covariates), len(table.columns))
 
     def digest(rows: slice) -> int:

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..diagnostics.truncation import EXTRA_ORDERS, Truncation
+from ..diagnostics.truncation import EXTRA_ORDERS, Rows, Truncation
 from ..errors import BatchWarning
 from ..model import arguments
 from ..model.boxes import Boxes
 from ..model.covariate import MAX_TRANSFORMED_STEP
 from ..model.regression import MAX_TERMS, TaylorRegression, require_model
-from ..model.table import Table, read_table
+from ..model.table import at_reference, read_table
 from ..model.windows import by_covariate, checked_widths, read_baselines
 from ..polynomial.terms import count_terms
 from ..runtime import numerics, progress_bar
@@ -59,9 +59,9 @@ def choose_half_width(
             f"Choosing takes a fit of order {model.order + EXTRA_ORDERS}, with {size:,} terms, "
             f"and the limit is {MAX_TERMS:,}; give `half_width` yourself."
         )
-    centers = Table(model, list(read_baselines(model, baselines).T)).dx().T
+    centers = at_reference(model, read_baselines(model, baselines).T).dx().T
     table = read_table(model, data, response=True, missing=missing)
-    dx, y = table.dx(), table.y()
+    dx, y, levels = table.dx(), table.y(), table.level_columns()
     if candidates is None:
         ladder = _ladder(model, by_covariate(model, "baselines", baselines), dx, centers)
     else:
@@ -69,11 +69,11 @@ def choose_half_width(
     closed = np.isfinite(ladder[0])
     rule, rows_in = Truncation(model.order, closed, model.family.heaviest > 0), Boxes(dx, ladder[0])
 
-    def windows(center: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def windows(center: np.ndarray) -> Iterator[Rows]:
         count = 0
         for index, half_width in enumerate(ladder):
             if len(rows := rows_in.inside(center, half_width)) > count:
-                yield index, dx[:, rows] - center[:, None], y[rows]
+                yield index, dx[:, rows] - center[:, None], y[rows], levels[:, rows]
             if (count := len(rows)) == len(y):
                 return
 

@@ -8,17 +8,26 @@ from typing import Any
 import numpy as np
 
 from . import arguments
+from .categorical import label_text
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-def read_columns(data: Any, names: Sequence[str], response: str) -> list[np.ndarray]:
+def read_columns(
+    data: Any, names: Sequence[str], response: str, labels: Mapping[str, list[str]] | None = None
+) -> list[np.ndarray]:
     """Equally long columns, which are views where the data are numeric already.
 
-    A single number stands for a constant covariate.
+    A single number stands for a constant covariate. A column that ``labels`` names is read as
+    places in its list there, which is filled with the labels' text.
     """
     given = _named(data, names)
-    columns = {name: _numeric(name, values) for name, values in given.items()}
+    columns = {
+        name: _coded(name, values, labels[name])
+        if labels and name in labels
+        else _numeric(name, values)
+        for name, values in given.items()
+    }
 
     lengths = {name: len(column) for name, column in columns.items() if column.ndim}
     if len(set(lengths.values())) > 1:
@@ -37,12 +46,28 @@ def read_labels(data: Any, name: str, beside: str) -> Any:
     given = _named(data, [name, beside])
     if isinstance(data, Mapping):
         _require_one_index(given)
-    if hasattr(values := given[name], "iloc") and values.dtype == "category":
+    return _labels(given[name])
+
+
+def _labels(values: Any) -> Any:
+    if hasattr(values, "iloc") and values.dtype == "category":
         return values.array  # which keeps the order of its labels
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(object), np.nan)
     labels = np.asarray(values, object if isinstance(values, list | tuple) else None)
     return labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+
+def _coded(name: str, values: Any, texts: list[str]) -> np.ndarray:
+    import pandas as pd  # only here, so that a first fit can import it while it compiles
+
+    labels = _labels(values)
+    if labels.ndim > 1:
+        raise ValueError(f"Column {name!r} has shape {labels.shape}; give it one label a row.")
+    codes, found = pd.factorize(labels.ravel())
+    texts += map(label_text, found)
+    places = [place if text else np.nan for place, text in enumerate(texts)]
+    return np.array([*places, np.nan])[codes].reshape(labels.shape)
 
 
 def _named(data: Any, names: Sequence[str]) -> dict[str, Any]:
@@ -121,8 +146,8 @@ def _cell(name: str, cell: Any) -> float:
     except (TypeError, ValueError):
         raise ValueError(
             f"Column {name!r} holds {reprlib.repr(cell)}, which is not a real number. Code "
-            "categories as 0/1 columns; for numbers as text, `pandas.read_csv` has `decimal`, "
-            "`thousands` and `na_values`."
+            "categories as 0/1 or in `categoricals`; for numbers as text, `pandas.read_csv` has "
+            "`decimal`, `thousands` and `na_values`."
         ) from None
 
 

@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from .categorical import Bound
 from .covariate import Covariate
 from .families import INVERSE_NU_SCALE
 
@@ -25,6 +27,14 @@ def describe(model: "TaylorRegression") -> str:
     ):
         bounds = span(mean - reach, mean + reach) if mean else f"±{show(reach)}"
         terms.append((name, bounds, f"normal({show(mean, reach)}, {show(sd)})"))
+    for name, each in model.categoricals.items():
+        if each.levels is None:  # They are found in the data.
+            bounds_of = {"shift": each.delta_f, "slope_shift": each.slopes}
+            terms += [
+                (f"{kind}[{name}=...]", _by_level(v, kind), "")
+                for kind, v in bounds_of.items()
+                if v
+            ]
     terms.append(
         ("sigma", f"below {model.prior.sigma:g}", f"half-normal({show(model.sigma_scale)})")
     )
@@ -32,9 +42,23 @@ def describe(model: "TaylorRegression") -> str:
         terms.append(("1/nu", "", f"half-normal({INVERSE_NU_SCALE})"))
 
     title = f"{model.response} ~ {model.family.name}, a Taylor polynomial of order {model.order}"
+    if model.categoricals:
+        title += " at " + ", ".join(f"{n}={c.reference}" for n, c in model.categoricals.items())
     if model.prior.summed:
         title += f", whose terms share delta_f={model.prior.delta_f:g}"
     return "\n\n".join([title, _aligned(covariates), _aligned(terms)])
+
+
+def _by_level(bound: Bound, kind: str) -> str:
+    size = "by level" if isinstance(bound, Mapping) else f"±{show(bound)}"
+    return size if kind == "shift" else f"{size} a step"
+
+
+def described_setting(model: "TaylorRegression", point: Iterable[float]) -> Iterator[str]:
+    """Each input's name and value."""
+    for name, value in zip(model.inputs, point, strict=True):
+        categorical = model.categoricals.get(name)
+        yield f"{name} {categorical.known[int(value)] if categorical else show(value)}"
 
 
 def term_in_words(names: list[str], term: tuple[int, ...]) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from ..polynomial.design import monomials
 from ..polynomial.terms import Terms, count_terms, terms_of
 from . import arguments
+from .categorical import Categorical, LevelTerm, level_terms
 from .covariate import Covariate
 from .families import Family, as_family
 from .printing import describe
@@ -45,6 +46,7 @@ class TaylorRegression:
         order: The polynomial's highest order, from 0.
         prior: A ``ContainmentPrior``.
         family: ``"normal"``, ``"student_t"``, or a family object.
+        categoricals: A ``Categorical`` for each column of labels, such as a block.
 
     >>> prior = ContainmentPrior(intercept=(0, 10), delta_f=4, sigma=2)
     >>> print(TaylorRegression("y", {"x": Covariate(5, 2)}, 2, prior))
@@ -65,6 +67,7 @@ class TaylorRegression:
     order: int
     prior: ContainmentPrior
     family: Family
+    categoricals: Mapping[str, Categorical]
 
     def __init__(
         self,
@@ -74,8 +77,10 @@ class TaylorRegression:
         prior: ContainmentPrior,
         *,
         family: str | Family = "normal",
+        categoricals: Mapping[str, Categorical] | None = None,
     ) -> None:
-        _check_columns(response, covariates)
+        categoricals = {} if categoricals is None else categoricals
+        _check_columns(response, covariates, categoricals)
         if not isinstance(prior, ContainmentPrior):
             raise TypeError(f"`prior` must be a ContainmentPrior, not {prior!r}.")
         vars(self).update(
@@ -84,7 +89,15 @@ class TaylorRegression:
             order=_checked_order(order, len(covariates)),
             prior=prior,
             family=as_family(family),
+            categoricals=arguments.FrozenDict(categoricals),
         )
+        if self.order == 0 and any(each.slopes for each in categoricals.values()):
+            raise ValueError("At order 0 there are no `slopes` to shift; raise the order.")
+        if self.n_coefficients > MAX_TERMS:
+            raise ValueError(
+                f"With the levels of {arguments.listing(map(repr, categoricals))} the model has "
+                f"{self.n_coefficients:,} terms, and the limit is {MAX_TERMS:,}; merge some levels."
+            )
         if prior.sigma is None:
             raise ValueError(
                 f"The {self.family.name} family needs `sigma` in its ContainmentPrior: "
@@ -100,6 +113,26 @@ class TaylorRegression:
         return terms_of(len(self.covariates), self.order)
 
     @functools.cached_property
+    def level_terms(self) -> list[LevelTerm]:
+        """The coefficients that follow the polynomial's."""
+        return level_terms(self.categoricals, list(self.covariates))
+
+    @property
+    def n_coefficients(self) -> int:
+        return len(self.terms) + len(self.level_terms)
+
+    @property
+    def baseline(self) -> dict[str, Any]:
+        """Each covariate's baseline, and each categorical's reference level."""
+        references = {name: each.reference for name, each in self.categoricals.items()}
+        return {name: each.baseline for name, each in self.covariates.items()} | references
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The covariates' columns, then the categoricals'."""
+        return (*self.covariates, *self.categoricals)
+
+    @functools.cached_property
     def steps(self) -> np.ndarray:
         """Each covariate's ``delta_x``, shape (M,)."""
         return np.array([covariate.delta_x for covariate in self.covariates.values()])
@@ -111,10 +144,22 @@ class TaylorRegression:
         return tuple(",".join(names[i] for i in term) for term in self.terms.indices)
 
     @functools.cached_property
+    def variables(self) -> dict[str, tuple[str, tuple[str, ...]]]:
+        """The coefficients past ``alpha`` in their order, as name: (dimension, labels)."""
+        blocks = enumerate(self.terms.blocks[1:], start=1)
+        found = {f"beta{k}": (f"term{k}", self.term_labels[block]) for k, block in blocks}
+        for name, dim, of_slope in (("shift", "level", False), ("slope_shift", "level_term", True)):
+            if labels := [
+                t.label for t in self.level_terms if (t.covariate is not None) == of_slope
+            ]:
+                found[name] = dim, tuple(labels)
+        return found
+
+    @functools.cached_property
     def coefficient_names(self) -> tuple[str, ...]:
         """The names that ArviZ prints: ``alpha``, ``beta1[price]``, ..."""
-        pairs = zip(self.terms.orders[1:], self.term_labels[1:], strict=True)
-        return ("alpha", *(f"beta{k}[{label}]" for k, label in pairs))
+        pairs = self.variables.items()
+        return ("alpha", *(f"{name}[{label}]" for name, (_, labels) in pairs for label in labels))
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -147,7 +192,12 @@ class TaylorRegression:
             low, high = bound if isinstance(bound, tuple) else (-bound, bound)
             mean[at], threshold[at] = (low + high) / 2, (high - low) / 2
         priors = TermPriors(mean, threshold, per_step, overrides)
-        return _shared(priors, float(delta_f)) if self.prior.summed else priors
+        priors = _shared(priors, float(delta_f)) if self.prior.summed else priors
+        steps = [1 if t.covariate is None else self.steps[t.covariate] for t in self.level_terms]
+        bounds_of_levels = np.divide([term.move for term in self.level_terms], steps)
+        added = np.zeros(len(steps)), bounds_of_levels, steps
+        mean, threshold, per_step = map(np.append, priors[:3], added)
+        return TermPriors(mean, threshold, per_step, overrides)
 
     def _position(self, term: tuple[str, ...]) -> int:
         names = list(self.covariates)
@@ -174,6 +224,9 @@ class TaylorRegression:
                 "order": self.order,
                 "prior": vars(self.prior) | {"thresholds": thresholds},
                 "family": {"name": self.family.name},
+                "categoricals": [
+                    [name, each.as_json()] for name, each in self.categoricals.items()
+                ],
             }
         )
 
@@ -188,10 +241,12 @@ class TaylorRegression:
             fields["order"],
             ContainmentPrior(**fields["prior"] | {"thresholds": thresholds}),
             family=fields["family"]["name"],
+            categoricals={name: Categorical(**v) for name, v in fields.get("categoricals", [])},
         )
 
     def _key(self) -> tuple[Any, ...]:
-        return self.response, tuple(self.covariates.items()), self.order, self.prior, self.family
+        columns = (*self.covariates.items(), *self.categoricals.items())
+        return self.response, columns, self.order, self.prior, self.family
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TaylorRegression) and self._key() == other._key()
@@ -207,6 +262,13 @@ def require_model(model: object) -> None:
     """Refuse anything else in the place of a model."""
     if not isinstance(model, TaylorRegression):
         raise TypeError(f"`model` must be a TaylorRegression, not {type(model).__name__}.")
+
+
+def require_levels(model: TaylorRegression) -> None:
+    """Refuse a model whose levels only data could tell."""
+    for name, each in model.categoricals.items():
+        if each.levels is None:
+            raise ValueError(f"Without data, the Categorical {name!r} needs its `levels`.")
 
 
 def _shared(priors: TermPriors, delta_f: float) -> TermPriors:
@@ -229,19 +291,27 @@ def _shared(priors: TermPriors, delta_f: float) -> TermPriors:
     return priors._replace(threshold=threshold)
 
 
-def _check_columns(response: object, covariates: object) -> None:
-    if not isinstance(covariates, Mapping):
-        raise TypeError(f"`covariates` must map column names to Covariates, not {covariates!r}.")
+def _check_columns(response: object, covariates: object, categoricals: object) -> None:
+    names = [response]
+    roles = ("covariates", covariates, Covariate), ("categoricals", categoricals, Categorical)
+    for role, given, kind in roles:
+        if not isinstance(given, Mapping):
+            raise TypeError(f"`{role}` must map column names to {kind.__name__}s, not {given!r}.")
+        for name, each in given.items():
+            if not isinstance(each, kind):
+                hint = " It belongs in `categoricals`." * isinstance(each, Categorical)
+                raise TypeError(
+                    f"`{role}[{name!r}]` must be a {kind.__name__}, not {each!r}.{hint}"
+                )
+        names += given
     if not covariates:
         raise ValueError("`covariates` is empty; a model needs at least one.")
-    for name in (response, *covariates):
+    for name in names:
         if not isinstance(name, str):
             raise TypeError(f"Column names must be strings, not {name!r}.")
-    for name, covariate in covariates.items():
-        if not isinstance(covariate, Covariate):
-            raise TypeError(f"`covariates[{name!r}]` must be a Covariate, not {covariate!r}.")
-    if response in covariates:
-        raise ValueError(f"{response!r} is both the response and a covariate; keep one role.")
+        if names.count(name) > 1:
+            first = "the response" if name == response else "a categorical"
+            raise ValueError(f"{name!r} is both {first} and a covariate; keep one role.")
 
 
 def _checked_order(order: object, n_covariates: int) -> int:

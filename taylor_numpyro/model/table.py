@@ -1,13 +1,15 @@
 """The rows of a user's table that a model uses, checked against it."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from ..polynomial.design import design_matrix
 from ..runtime import Array
 from . import arguments
+from .categorical import in_order
 from .columns import read_columns
 from .covariate import within
 from .printing import show, span
@@ -19,7 +21,7 @@ class Table:
     """Complete, finite rows. It keeps views of the columns, and casts to float64 by chunk."""
 
     model: TaylorRegression
-    columns: list[np.ndarray]  # the covariates, then the response if it was read
+    columns: list[np.ndarray]  # covariates, categoricals' codes, and the response if it was read
     kept: np.ndarray | None = None  # the rows' positions in `columns`, unless all are used
 
     def __len__(self) -> int:
@@ -46,7 +48,29 @@ class Table:
 
     def y(self, rows: slice = slice(None)) -> np.ndarray:
         """The response, shape (n,)."""
-        return self.column(len(self.model.covariates), rows)
+        return self.column(len(self.model.inputs), rows)
+
+    def codes(self, rows: slice = slice(None)) -> np.ndarray:
+        """Each categorical's levels, as places among its own: shape (K, n)."""
+        indices = range(len(self.model.covariates), len(self.model.inputs))
+        found = np.array([self.column(index, rows) for index in indices], int)
+        return found.reshape(len(indices), len(range(len(self))[rows]))
+
+    def level_columns(self, rows: slice = slice(None)) -> np.ndarray:
+        """The columns of the levels' terms, shape (E, n)."""
+        terms, codes = self.model.level_terms, self.codes(rows)
+        columns = np.empty((len(terms), codes.shape[1]))
+        dx: Array = self.dx(rows) if terms and terms[-1].covariate is not None else None
+        for column, term in zip(columns, terms, strict=True):
+            column[:] = codes[term.categorical] == term.code
+            if term.covariate is not None:
+                column *= dx[term.covariate]
+        return columns
+
+    def design(self, rows: slice = slice(None)) -> np.ndarray:
+        """The columns that multiply all the coefficients, shape (n, P + E)."""
+        design = design_matrix(self.dx(rows).T, self.model.order)
+        return np.hstack([design, self.level_columns(rows).T]) if self.model.level_terms else design
 
     def take(self, rows: np.ndarray) -> "Table":
         """Some of the rows."""
@@ -65,10 +89,14 @@ class Table:
 def read_table(
     model: TaylorRegression, data: Any, *, response: bool, missing: str = "raise"
 ) -> Table:
-    """Read the model's columns, skipping empty rows and refusing what cannot be used."""
+    """Read the model's columns, skipping empty rows and refusing what cannot be used.
+
+    The table's own model has the levels of these rows, where the given one leaves them open.
+    """
     arguments.choice("missing", missing, ("raise", "drop"))
-    names = [*model.covariates, *[model.response] * response]
-    columns = read_columns(data, names, model.response)
+    names = [*model.inputs, *[model.response] * response]
+    labels: dict[str, list[str]] = {name: [] for name in model.categoricals}
+    columns = read_columns(data, names, model.response, labels)
     table = Table(model, columns, _complete_rows(names, columns, missing))
     if len(table) == 0:
         raise ValueError(
@@ -77,7 +105,50 @@ def read_table(
     for index, (name, covariate) in enumerate(model.covariates.items()):
         if covariate.transform:
             covariate.require_domain(f"Column {name!r}", *table.extent(index))
-    return table
+    return _with_levels(table, labels) if labels else table
+
+
+def _with_levels(table: Table, labels: dict[str, list[str]]) -> Table:
+    """Turn places in the lists of labels into places among the model's levels."""
+    model, columns = table.model, list(table.columns)
+    settled = dict(model.categoricals)
+    for index, (name, texts) in enumerate(labels.items(), start=len(model.covariates)):
+        used = np.unique(table.column(index)).astype(int)
+        if settled[name].levels is None:
+            try:
+                levels = in_order([texts[place] for place in used])
+                settled[name] = dataclasses.replace(settled[name], levels=levels)
+            except ValueError as error:
+                raise ValueError(f"In column {name!r}: {error}") from None
+    if settled != model.categoricals:
+        model = dataclasses.replace(model, categoricals=settled)
+    for index, (name, texts) in enumerate(labels.items(), start=len(model.covariates)):
+        codes = np.zeros(len(texts), np.int16)
+        for place in np.unique(table.column(index)).astype(int):
+            codes[place] = settled[name].code(f"Column {name!r}", texts[place])
+        columns[index] = codes[np.nan_to_num(columns[index]).astype(int)]
+    return Table(model, columns, table.kept)
+
+
+def read_setting(model: TaylorRegression, what: str, given: Mapping[str, Any] | None) -> np.ndarray:
+    """One row of a ``Table``'s inputs, at the baseline and the references unless it is given."""
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"`{what}` must map covariates to values, not {given!r}.")
+    point = np.zeros(len(model.inputs))
+    point[: len(model.covariates)] = [each.baseline for each in model.covariates.values()]
+    for name, value in (given or {}).items():
+        index, label = arguments.place(what, name, model.inputs), f"{what}[{name!r}]"
+        if name in model.categoricals:
+            point[index] = model.categoricals[name].code(f"`{label}`", value)
+        else:
+            point[index] = arguments.number(label, value)
+            model.covariates[name].require_domain(f"`{label}`", point[index], point[index])
+    return point
+
+
+def at_reference(model: TaylorRegression, x: Array) -> Table:
+    """Points (M, n) in the user's units, at the reference levels."""
+    return Table(model, [*x, *np.zeros((len(model.categoricals), len(x[0])), int)])
 
 
 def _complete_rows(names: list[str], columns: list[np.ndarray], missing: str) -> np.ndarray | None:

@@ -13,7 +13,7 @@ from .columns import read_columns
 from .covariate import MAX_TRANSFORMED_STEP, TRANSFORMS, within
 from .printing import span
 from .regression import TaylorRegression
-from .table import Table
+from .table import Table, at_reference
 
 Frozen = TypeVar("Frozen")
 
@@ -35,7 +35,7 @@ class Windows:
     @functools.cached_property
     def centers(self) -> np.ndarray:
         """The baselines as offsets from the model's own, shape (B, M)."""
-        return Table(self.table.model, list(self.at.T)).dx().T
+        return at_reference(self.table.model, self.at.T).dx().T
 
     def index(self, points: np.ndarray) -> Boxes:
         """An index for finding some offsets (M, n) in these windows."""

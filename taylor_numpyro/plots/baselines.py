@@ -132,7 +132,7 @@ def _draw_curve(
 
     solid = table[batch.estimated & ~thin] if (batch.estimated & ~thin).any() else table
     span = [solid["10%"].min(), solid["90%"].max()]  # A thin window must not flatten the others.
-    if with_rows and along and len(model.covariates) == 1:
+    if with_rows and along and len(model.inputs) == 1:
         rows = batch.windows.table
         rows = rows.take(np.flatnonzero((rows.column(0) >= x.min()) & (rows.column(0) <= x.max())))
         some = slice(None, None, math.ceil(len(rows) / MAX_POINTS) or 1)

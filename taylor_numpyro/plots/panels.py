@@ -15,7 +15,8 @@ from ..checks.histogram import histogram_table
 from ..checks.prediction import Slice, read_slice
 from ..checks.rows import Rows, read_rows
 from ..model.arguments import listing
-from ..model.printing import show
+from ..model.printing import described_setting
+from ..model.table import read_setting
 from ..results.container import Result
 from ..results.layout import Fit, read_result
 from ..runtime import numerics
@@ -78,7 +79,7 @@ def plot_prediction(
     along: str | None = None,
     data: Any = None,
     *,
-    at: Mapping[str, float] | None = None,
+    at: Mapping[str, Any] | None = None,
     limits: tuple[float, float] | None = None,
     variable: Literal["y", "mu"] = "y",
     functions: int = 0,
@@ -183,7 +184,7 @@ def draw_prediction(ax: Axes, line: Slice, table: pd.DataFrame, variable: str, r
         look = {"color": "black", "markersize": size, "markeredgewidth": 0, "label": "observed"}
         ax.plot(across[shown], up[shown], "o", **look)
     ax.margins(x=0.015)
-    held = [f"{name} {show(v)}" for name, v in zip(fit.model.covariates, line.point, strict=True)]
+    held = list(described_setting(fit.model, line.point))
     del held[line.index]
     style.label(ax, f"at {listing(held, 2)}" if held else "", line.name, fit.model.response)
     return ax
@@ -235,8 +236,7 @@ def _draw_bounds(rule: Any, fit: Fit, bounds: tuple[float, float] | None) -> Non
 def _draw_step_bounds(ax: Axes, line: Slice) -> None:
     """Bars for what was said of f at the baseline and one step from it, if the line meets it."""
     model, (below, above) = line.fit.model, line.covariate.one_step
-    baselines = np.array([covariate.baseline for covariate in model.covariates.values()])
-    if np.delete(line.point != baselines, line.index).any():
+    if np.delete(line.point != read_setting(model, "at", None), line.index).any():
         return
     intercept, reach = np.array(model.prior.intercept), step_bound(model) * np.array([-1, 1])
     bars = [([line.covariate.baseline], intercept, "--", "intercept")]

@@ -15,6 +15,7 @@ from ..checks.replicates import MOST, Replicates
 from ..checks.rows import read_rows
 from ..model import arguments
 from ..model.printing import span
+from ..model.table import read_setting
 from ..results.container import Result
 from ..results.layout import Fit, read_result
 from ..runtime import numerics
@@ -102,10 +103,8 @@ def plot_retrodictive(
     names = _chosen(fit, covariates)
     with numerics():
         replicates = Replicates(read_rows(fit, data, missing), seed)
-        rows, medians = (
-            replicates.rows.at_most(MAX_POINTS),
-            np.median(replicates.rows.table.x(), axis=1),
-        )
+        rows, medians = replicates.rows.at_most(MAX_POINTS), read_setting(fit.model, "at", None)
+        medians[: len(fit.model.covariates)] = np.median(replicates.rows.table.x(), axis=1)
         few = fit.thinned(MOST)
         grid = style.grid_of_axes(axes, 1 + len(names), 3)
         for ax, residuals in zip(grid[0], (False, True), strict=False):

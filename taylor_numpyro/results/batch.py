@@ -114,7 +114,7 @@ def build_batch(batch: Batch) -> Result:
         groups[layout.SUMMARIES] = layout.labeled(variables, fits, *names)
     groups["observed_data"] = layout.labeled({"y": (("obs",), windows.table.y().copy())}, rows)
 
-    constants: dict[str, Any] = {"x": (("obs", "covariate"), layout.own_copy(windows.table).T)}
+    constants = layout.stored_inputs(windows.table)
     constants |= {name: ((dim, *dims), getattr(windows, name)) for name, dims in _WINDOWS.items()}
     constants |= {name: ((dim, *dims), batch.facts[name]) for name, dims in _FACTS.items()}
     if windows.number is not None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,7 @@ _parsed_model = functools.lru_cache(maxsize=16)(TaylorRegression.from_json)
 def build_result(fit: "Fit") -> Result:
     """Label a fit."""
     table, model = fit.table, fit.model
-    constants = {
-        "x": (("obs", "covariate"), own_copy(table).T),
+    constants = stored_inputs(table) | {
         "neighborhood": (("covariate", "edge"), fit.neighborhood),
         "n_obs": ((), len(table)),
     }
@@ -52,20 +51,21 @@ def attributes(model: TaylorRegression, sampler: str) -> dict[str, Any]:
 
 
 def covariate_labels(model: TaylorRegression) -> list[Labels]:
-    return [("covariate", tuple(model.covariates)), ("edge", ("low", "high"))]
+    labels = [("covariate", tuple(model.covariates)), ("edge", ("low", "high"))]
+    return labels + [("categorical", tuple(model.categoricals))] * bool(model.categoricals)
 
 
 def labeled_draws(model: TaylorRegression, values: np.ndarray, *fits: Labels) -> xr.Dataset:
     """Draws of shape (parameter, chain, draw), and then any axis of fits."""
     dims = (*SAMPLE_DIMS, *(dim for dim, _ in fits))
     variables: dict[str, Any] = {"alpha": (dims, values[0])}
-    terms = []
-    for k, block in enumerate(model.terms.blocks[1:], start=1):
-        variables[f"beta{k}"] = ((*dims, f"term{k}"), np.moveaxis(values[block], 0, -1))
-        terms.append((f"term{k}", model.term_labels[block]))
-    noise = zip(model.family.parameters, values[len(model.terms) :], strict=True)
+    stop = 1
+    for name, (dim, labels) in model.variables.items():
+        block, stop = values[stop : stop + len(labels)], stop + len(labels)
+        variables[name] = ((*dims, dim), np.moveaxis(block, 0, -1))
+    noise = zip(model.family.parameters, values[stop:], strict=True)
     variables |= {name: (dims, each) for name, each in noise}
-    return labeled(variables, *_samples(values[0]), *fits, *terms)
+    return labeled(variables, *_samples(values[0]), *fits, *model.variables.values())
 
 
 def labeled_stats(stats: Mapping[str, np.ndarray], *fits: Labels) -> xr.Dataset:
@@ -98,7 +98,15 @@ def as_index(values: Any) -> pd.Index:
     return pd.Index(values, dtype=object if isinstance(values, tuple) else None)
 
 
-def own_copy(table: Table) -> np.ndarray:
+def stored_inputs(table: Table) -> dict[str, Any]:
+    """The variables of ``constant_data`` that hold the rows."""
+    found = {"x": (("obs", "covariate"), _own_copy(table).T)}
+    if table.model.categoricals:
+        found["level_code"] = ("obs", "categorical"), table.codes().T.astype(np.int16)
+    return found
+
+
+def _own_copy(table: Table) -> np.ndarray:
     """The covariates, (M, N), safe from later edits to the user's table.
 
     A large copy lives in an unnamed temporary file, so it takes memory only while it is read.
@@ -173,9 +181,27 @@ class Fit:
 
     @functools.cached_property
     def polynomial(self) -> Polynomial:
-        """A batch of shape (S,)."""
+        """That of the reference levels, as a batch of shape (S,)."""
         model = self.model
         return Polynomial(self.flat[: len(model.terms)].T, len(model.covariates), model.order)
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """The polynomial's, then the levels': shape (S, P + E)."""
+        return self.flat[: self.model.n_coefficients].T
+
+    @property
+    def level_draws(self) -> np.ndarray:
+        """Shape (E, S)."""
+        return self.flat[len(self.model.terms) : self.model.n_coefficients]
+
+    def polynomial_at(self, codes: Sequence[int]) -> Polynomial:
+        """The polynomial of one level of each categorical."""
+        coefficients = self.polynomial.coefficients.copy()
+        for shift, term in zip(self.level_draws, self.model.level_terms, strict=True):
+            if codes[term.categorical] == term.code:
+                coefficients[:, 0 if term.covariate is None else 1 + term.covariate] += shift
+        return dataclasses.replace(self.polynomial, coefficients=coefficients)
 
     @functools.cached_property
     def digest(self) -> int:
@@ -185,7 +211,7 @@ class Fit:
     @property
     def noise(self) -> dict[str, np.ndarray]:
         """The family's own parameters, each of shape (S,)."""
-        draws = self.flat[len(self.model.terms) :]
+        draws = self.flat[self.model.n_coefficients :]
         return dict(zip(self.model.family.parameters, draws, strict=True))
 
 
@@ -235,16 +261,20 @@ def read_result(idata: Result, *, prior: bool | None = None) -> Fit:
 
 def stored_rows(model: TaylorRegression, groups: Mapping[str, xr.Dataset]) -> Table:
     """The rows that a result holds."""
-    x = groups["constant_data"].variables["x"].transpose("covariate", "obs").values
+    constants = groups["constant_data"].variables
+    x = list(constants["x"].transpose("covariate", "obs").values)
+    if model.categoricals:
+        require_labels(groups["constant_data"], "categorical", tuple(model.categoricals))
+        x += list(constants["level_code"].transpose("categorical", "obs").values)
     y = [groups["observed_data"].variables["y"].values] if "observed_data" in groups else []
     return Table(model, [*x, *y])
 
 
 def read_draws(model: TaylorRegression, drawn: xr.Dataset, *fits: str) -> list[np.ndarray]:
     """Views of shape (any axis of fits, some parameters, chain, draw), in the parameters' order."""
-    for k, block in enumerate(model.terms.blocks[1:], start=1):
-        require_labels(drawn, f"term{k}", model.term_labels[block])
-    names = ["alpha", *(f"beta{k + 1}" for k in range(model.order)), *model.family.parameters]
+    for dim, labels in model.variables.values():
+        require_labels(drawn, dim, labels)
+    names = ["alpha", *model.variables, *model.family.parameters]
     views = (drawn.variables[name].transpose(*fits, ..., *SAMPLE_DIMS).values for name in names)
     return [view if view.ndim > len(fits) + 2 else view[..., None, :, :] for view in views]
 
@@ -263,7 +293,7 @@ def require_labels(group: xr.Dataset, dim: str, expected: tuple[str, ...]) -> No
 def posterior_polynomial(idata: Result) -> Polynomial:
     """The posterior as a batch of polynomials of shape (chain, draw), in NumPy float64.
 
-    They take offsets from the baseline, in transformed units.
+    They take offsets from the baseline, in transformed units, and are at any reference levels.
 
     >>> f = tn.posterior_polynomial(idata)
     >>> f([5.0, 0.0, 0.0]).shape, f.tensor(2).shape

@@ -70,7 +70,7 @@ def summary(
     fit = read_result(idata)
     names, factors = term_form(fit.model, form)
     names += fit.noise
-    draws = np.column_stack([fit.polynomial.coefficients * factors, *fit.noise.values()])
+    draws = np.column_stack([fit.coefficients * factors, *fit.noise.values()])
 
     *quantiles, below, above = np.quantile(draws, [*levels, 0.16, 0.84], axis=0)
     moments = np.array([draws.mean(axis=0), draws.std(axis=0)])
@@ -116,19 +116,20 @@ def batch_summary(batch: Batch, form: str, levels: Sequence[float]) -> pd.DataFr
 
 def term_form(model: TaylorRegression, form: str) -> tuple[list[str], np.ndarray]:
     """The rows' names, and the factors from the tensors' entries."""
-    terms = model.terms
+    terms, ones = model.terms, np.ones(model.n_coefficients)
     if form == "beta":
-        return list(model.coefficient_names), np.ones(len(terms))
-    names = list(model.covariates)
+        return list(model.coefficient_names), ones
+    names, levels = list(model.covariates), list(model.coefficient_names[len(terms) :])
     if form == "derivative":
         rows = [f"d{len(term)}f[{model.term_labels[at]}]" for at, term in enumerate(terms.indices)]
-        return ["f", *rows[1:]], terms.factorial
+        return ["f", *rows[1:], *levels], np.append(terms.factorial, ones[len(terms) :])
     names = [f"`{name}`" if name in model.family.parameters else name for name in names]
     rows = [
         ":".join(names[i] + f"^{term.count(i)}" * (term.count(i) > 1) for i in dict.fromkeys(term))
         for term in terms.indices[1:]
     ]
-    return ["(Intercept)", *rows], terms.multiplicity if form == "lm" else model.priors.per_step
+    factors = np.append(terms.multiplicity, ones[len(terms) :])
+    return ["(Intercept)", *rows, *levels], factors if form == "lm" else model.priors.per_step
 
 
 def _cell(value: Any, column: Any, decimals: int | None) -> str:
