@@ -44,6 +44,14 @@ from .polynomial.tensors import from_tensor, to_tensor
 from .results.layout import posterior_polynomial
 from .results.storage import load, save
 from .results.summary import summary
+from .search.drivers import maximize, minimize
+from .search.optimizer import Optimizer
+from .surface.best import best_setting
+from .surface.designs import box_behnken_design, composite_design, factorial_design
+from .surface.next_runs import next_runs
+from .surface.paths import ascent_path
+from .surface.questions import contrast, inverse_predict
+from .surface.stationary import canonical_analysis, stationary_point
 
 __all__ = [
     "BatchWarning",
@@ -55,27 +63,39 @@ __all__ = [
     "MultimodalWarning",
     "NoNoiseWarning",
     "Normal",
+    "Optimizer",
     "Polynomial",
     "PriorConflictWarning",
     "StudentT",
     "TaylorRegression",
     "TaylorWarning",
     "UnidentifiedWarning",
+    "ascent_path",
     "baseline_grid",
     "baseline_table",
+    "best_setting",
     "binned_table",
+    "box_behnken_design",
+    "canonical_analysis",
     "check",
     "choose_half_width",
+    "composite_design",
     "containment_table",
+    "contrast",
     "datasets",
     "design_matrix",
     "expand",
+    "factorial_design",
     "fit",
     "fit_baselines",
     "fit_groups",
     "from_tensor",
     "histogram_table",
+    "inverse_predict",
     "load",
+    "maximize",
+    "minimize",
+    "next_runs",
     "plot_baselines",
     "plot_binned",
     "plot_histogram",
@@ -92,6 +112,7 @@ __all__ = [
     "save",
     "select",
     "slopes",
+    "stationary_point",
     "summary",
     "term_table",
     "to_tensor",

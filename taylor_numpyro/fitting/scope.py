@@ -45,12 +45,17 @@ def _kept_for(*identity: Any) -> list[np.ndarray]:
 
 
 def _scaled_whitening(fit: Fit) -> np.ndarray:
+    whitening = whitening_of(fit)
+    return whitening / np.sqrt(_hat_values(whitening, fit.table).max())
+
+
+def whitening_of(fit: Fit) -> np.ndarray:
+    """W such that WᵀW is the coefficients' covariance under normal noise of the median σ."""
     model, fitted, n_terms = fit.model, fit.table, fit.model.n_coefficients
     upper = triangle(lambda rows: standard_columns(fitted, rows), len(fitted), n_terms)
     reduction = reduce(np.pad(upper, (0, 1)), np.zeros(n_terms), len(fitted), 0.0)
     sigma = np.median(fit.noise["sigma"]) / model.sigma_scale
-    whitening = (reduction.basis * reduction.conditional(sigma)[1]).T
-    return whitening / np.sqrt(_hat_values(whitening, fitted).max())
+    return (reduction.basis * reduction.conditional(sigma)[1]).T
 
 
 def _hat_values(whitening: np.ndarray, table: Table) -> np.ndarray:

@@ -71,7 +71,7 @@ def _coded(name: str, values: Any, texts: list[str]) -> np.ndarray:
 
 
 def _named(data: Any, names: Sequence[str]) -> dict[str, Any]:
-    known = _column_names(data)
+    known = column_names(data)
     for name in names:
         if name not in known:
             hint = arguments.suggestion(name, known)
@@ -83,7 +83,8 @@ def _named(data: Any, names: Sequence[str]) -> dict[str, Any]:
     return {name: data[name] for name in names}
 
 
-def _column_names(data: Any) -> list[Any]:
+def column_names(data: Any) -> list[Any]:
+    """Those of any table."""
     if isinstance(data, Mapping):
         return [*data, *getattr(data, "coords", ())]  # An xarray Dataset lists its own apart.
     if isinstance(data, np.ndarray) and data.dtype.names:

@@ -73,12 +73,12 @@ class Polynomial:
 
     def gradient(self, dx: Array) -> Array:
         """The first derivatives, shape (*batch, *points, M)."""
-        values = self._partials()(dx)
+        values = self.partials()(dx)
         return namespace(values).moveaxis(values, self.coefficients.ndim - 1, -1)
 
     def hessian(self, dx: Array) -> Array:
         """The second derivatives, shape (*batch, *points, M, M)."""
-        values = self._partials().gradient(dx)
+        values = self.partials().gradient(dx)
         return namespace(values).moveaxis(values, self.coefficients.ndim - 1, -1)
 
     def shift(self, dx: Array) -> "Polynomial":
@@ -89,13 +89,13 @@ class Polynomial:
         xp = namespace(self.coefficients, dx)
         total, derivative = self.coefficients, self
         for k in range(1, self.order + 1):  # f(dx + ·) = Σ (dx·∇)ᵏ f / k!
-            along = contract(xp.swapaxes(derivative._partials().coefficients, -1, -2), dx)
+            along = contract(xp.swapaxes(derivative.partials().coefficients, -1, -2), dx)
             derivative = Polynomial(along, self.n_covariates, self.order - k)
             padding = [(0, 0)] * (along.ndim - 1) + [(0, total.shape[-1] - along.shape[-1])]
             total = total + xp.pad(along, padding) / float(math.factorial(k))
         return Polynomial(total, self.n_covariates, self.order)
 
-    def _partials(self) -> "Polynomial":
+    def partials(self) -> "Polynomial":
         """The M first derivatives, as a batch of shape (*batch, M)."""
         xp, terms = namespace(self.coefficients), terms_of(self.n_covariates, self.order)
         if self.order == 0:

@@ -1,8 +1,10 @@
 """Results as netCDF files."""
 
+import contextlib
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import xarray as xr
@@ -17,12 +19,18 @@ def save(idata: Result, path: str | os.PathLike[str]) -> None:
     >>> tn.save(idata, folder / "sales.nc")
     """
     groups = read_groups(idata)[1]
+    with replacing(path) as draft:
+        as_tree(groups, idata.attrs).to_netcdf(draft, engine="h5netcdf")
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A place to write a file, which takes the place of ``path`` once it is whole."""
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {str(target.parent)!r} to save in.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-        draft = Path(folder, "result.nc")
-        as_tree(groups, idata.attrs).to_netcdf(draft, engine="h5netcdf")
+        yield (draft := Path(folder, "draft"))
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)

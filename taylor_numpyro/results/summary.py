@@ -1,10 +1,12 @@
 """A table of a fit, rounded to its uncertainty."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..diagnostics.convergence import convergence
 from ..model import arguments
@@ -12,7 +14,7 @@ from ..model.regression import TaylorRegression
 from ..runtime import chunks, map_threads
 from .batch import STATISTICS, Batch, read_batch, summarize
 from .container import Result
-from .layout import is_batch, read_result
+from .layout import SAMPLE_DIMS, is_batch, read_result
 
 _DIAGNOSTIC_FORMATS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
 
@@ -45,7 +47,7 @@ def summary(
     """A pandas table of every parameter, rounded to two digits of its uncertainty.
 
     Args:
-        idata: A result, or a batch.
+        idata: A result, a batch, or a Dataset of answers, as from ``stationary_point``.
         form: How to state the coefficients. ``"beta"``: the tensors' entries, as the posterior
             holds them. ``"derivative"``: partial derivatives at the baseline. ``"lm"``: the
             coefficients of the products of Δx, as R's ``lm`` prints them. ``"step"``: the same
@@ -56,7 +58,8 @@ def summary(
     Returns:
         The mean, the sd, three quantiles and the diagnostics. ν has no mean and no sd. For a batch
         the table is over (baseline or group, term), is not rounded, and has each fit's place, rows
-        and flags in place of the diagnostics.
+        and flags in place of the diagnostics. For a Dataset it has the quantiles of the draws that
+        are not NaN, and a column ``value`` for probabilities and for what does not vary by draw.
 
     >>> list(tn.summary(idata, form="lm").index[3:6])
     ['bookings', 'temperature^2', 'temperature:price']
@@ -65,6 +68,8 @@ def summary(
     if not 0 < arguments.number("prob", prob) < 1:
         raise ValueError(f"`prob` must lie between 0 and 1, not {prob}.")
     levels = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
+    if isinstance(idata, xr.Dataset):
+        return _answers(idata, levels)
     if is_batch(idata):
         return batch_summary(read_batch(idata), form, levels)
     fit = read_result(idata)
@@ -77,13 +82,12 @@ def summary(
     spread = (above - below) / 2
     if "nu" in fit.noise:  # Its upper tail is endless, so the lower side sets the digits.
         moments[:, -1], spread[-1] = np.nan, quantiles[1][-1] - below[-1]
-    spread = np.maximum(spread, np.spacing(np.abs(quantiles[1])))
-    decimals = [1 - int(power) for power in np.floor(np.log10(spread))]
+    decimals = list(map(_decimals, spread, quantiles[1]))
     rows = np.vstack([moments, quantiles]).T.tolist()
     table = Summary(
         [[round(value, n) + 0.0 for value in row] for row, n in zip(rows, decimals, strict=True)],
         index=pd.Index(names, name="term"),
-        columns=["mean", "sd", *(f"{100 * level:g}%" for level in levels)],
+        columns=["mean", "sd", *_percents(levels)],
     )
     found = convergence(draws.reshape(*fit.sample_shape, -1))
     table["ess_bulk"], table["ess_tail"] = found.ess_bulk.round(), found.ess_tail.round()
@@ -92,9 +96,47 @@ def summary(
     return table
 
 
+def _percents(levels: Sequence[float]) -> list[str]:
+    return [f"{100 * level:g}%" for level in levels]
+
+
+def _decimals(spread: float, middle: float) -> int:
+    """As many as show two digits of a spread."""
+    return 1 - int(np.floor(np.log10(max(spread, np.spacing(abs(middle))))))
+
+
+def _answers(answers: xr.Dataset, levels: list[float]) -> pd.DataFrame:
+    rows: dict[str, list[float]] = {}
+    decimals, blank = {}, [np.nan] * len(levels)
+    for name, variable in answers.data_vars.items():
+        others = [dim for dim in variable.dims if dim not in SAMPLE_DIMS]
+        labels = list(itertools.product(*(variable[dim].values for dim in others)))
+        values = variable.transpose(*others, ...).values.reshape(len(labels), -1)
+        for label, draws in zip(labels, values, strict=True):
+            row = f"{name}[{','.join(map(str, label))}]" if label else str(name)
+            if draws.dtype.kind == "b":
+                rows[f"P({row})"] = [*blank, round(draws.mean(), 3)]
+            elif draws.dtype.kind not in "fiu":
+                shares = pd.Series(draws).value_counts(normalize=True).round(3)
+                rows |= {f"P({row} is {kind})": [*blank, share] for kind, share in shares.items()}
+            elif len(others) == variable.ndim or np.isnan(draws).all():
+                rows[row] = [*blank, float(f"{draws[0]:.7g}")]
+            else:
+                *found, below, above = np.nanquantile(
+                    draws, [*levels, 0.16, 0.84], method="nearest"
+                )
+                spreads = (above - below) / 2, (found[-1] - found[0]) / 2, abs(found[1]) / 1e4, 1
+                spread = next(each for each in spreads if 0 < each < np.inf)
+                decimals[row] = _decimals(spread, np.nan_to_num(found[1], posinf=0, neginf=0))
+                rows[row] = [*np.round(found, decimals[row]), np.nan]
+    table = Summary(list(rows.values()), list(rows), [*_percents(levels), "value"])
+    table.attrs["decimals"] = decimals
+    return table
+
+
 def batch_summary(batch: Batch, form: str, levels: Sequence[float]) -> pd.DataFrame:
     """The mean, the sd and some quantiles of each parameter of each fit."""
-    columns = ["mean", "sd", *(f"{100 * level:g}%" for level in levels)]
+    columns = ["mean", "sd", *_percents(levels)]
     if batch.summaries is None:
         parts = chunks(len(batch), 2**19 // batch.draws(0).size)
         found = np.concatenate(

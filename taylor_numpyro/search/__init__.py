@@ -1,0 +1,1 @@
+"""Iterative optimization of noisy experiments, by a Taylor model that moves."""

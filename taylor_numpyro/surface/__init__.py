@@ -1,0 +1,1 @@
+"""Where the optimum is, and what to run next."""

@@ -1,0 +1,40 @@
+"""The candidate runs that most reduce a linear model's posterior variance."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ..diagnostics.reduction import triangle
+
+
+def most_informative(
+    candidates: np.ndarray, targets: np.ndarray, planned: np.ndarray, count: int, passes: int
+) -> list[int]:
+    """Pick ``count`` candidates, with repeats, to minimize the summed variance of the targets.
+
+    All three are rows of the design, in units where the coefficients are now standard normal and a
+    run's noise is 1. ``planned`` are runs that will be made anyway. Runs are added one at a time,
+    and then each is exchanged for the best one given the others, up to ``passes`` times.
+    """
+    size = candidates.shape[1]
+    known, weights = _upper(np.vstack([np.eye(size), planned])), _upper(targets)
+
+    def best(others: list[int]) -> int:
+        upper = _upper(np.vstack([known, candidates[others]]))
+        whitened = solve_triangular(upper, candidates.T, trans="T", check_finite=False)
+        moved = solve_triangular(upper, weights.T, trans="T", check_finite=False).T @ whitened
+        return int(np.argmax(np.sum(moved**2, axis=0) / (1 + np.sum(whitened**2, axis=0))))
+
+    picks: list[int] = []
+    for _ in range(count):
+        picks.append(best(picks))
+    for _ in range(passes):
+        before = picks.copy()
+        for at in range(count):
+            picks[at] = best(picks[:at] + picks[at + 1 :])
+        if picks == before:
+            break
+    return picks
+
+
+def _upper(rows: np.ndarray) -> np.ndarray:
+    return triangle(lambda part: rows[part].T.copy(), *rows.shape)

@@ -1,0 +1,166 @@
+"""A fit as a function of the covariates that a question leaves free."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..errors import ExtrapolationWarning
+from ..fitting.scope import scope_of
+from ..model import arguments
+from ..model.covariate import Covariate, within
+from ..model.table import Table, read_setting
+from ..polynomial.design import design_matrix
+from ..polynomial.polynomial import Polynomial
+from ..polynomial.terms import terms_of
+from ..results.container import Result
+from ..results.layout import SAMPLE_DIMS, Fit, as_index, read_result
+from .lanes import value_at
+
+GOALS = {"maximum": 1.0, "minimum": -1.0}
+
+
+@dataclasses.dataclass(frozen=True)
+class Landscape:
+    """Points u are the free covariates' offsets from the baseline, in steps ``delta_x``."""
+
+    fit: Fit
+    setting: np.ndarray  # of all inputs; the free ones are at their baselines
+    free: list[int]
+
+    @functools.cached_property
+    def covariates(self) -> dict[str, Covariate]:
+        """The free ones."""
+        every = list(self.fit.model.covariates.items())
+        return dict(every[index] for index in self.free)
+
+    @functools.cached_property
+    def polynomial(self) -> Polynomial:
+        """The draws as polynomials in u, a batch of shape (S,)."""
+        model, count = self.fit.model, len(self.fit.model.covariates)
+        factors = Table(model, list(self.setting[:, None])).dx()[:, 0]
+        factors[self.free] = model.steps[self.free]
+        terms, kept = model.terms, terms_of(len(self.free), model.order)
+        renamed = {old: new for new, old in enumerate(self.free)}
+        places = [
+            kept.position[tuple(renamed[i] for i in t if i in renamed)] for t in terms.indices
+        ]
+        matrix = np.zeros((len(terms), len(kept)))
+        matrix[range(len(terms)), places] = design_matrix(factors, model.order)
+        whole = self.fit.polynomial_at(self.setting[count:].astype(int).tolist())
+        return Polynomial(
+            whole.coefficients @ (matrix / kept.multiplicity), len(self.free), model.order
+        )
+
+    @property
+    def box(self) -> np.ndarray:
+        """The neighborhood's two corners as points, shape (2, F)."""
+        return self.point(self.fit.neighborhood[self.free].T)
+
+    def point(self, x: np.ndarray) -> np.ndarray:
+        """u for the free covariates' values (..., F) in the user's units."""
+        return as_steps(self.covariates.values(), x)
+
+    def values(self, u: np.ndarray) -> np.ndarray:
+        """The inverse of ``point``."""
+        return from_steps(self.covariates.values(), u)
+
+    def at(self, draws: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """f for draws (...) at values (..., F) in the user's units, which broadcast."""
+        if not self.free:
+            f = (
+                self.fit.coefficients
+                @ Table(self.fit.model, list(self.setting[:, None])).design()[0]
+            )
+            return f[draws] + np.zeros(x.shape[:-1])
+        return value_at(self.polynomial, draws, self.point(x))
+
+    @functools.cached_property
+    def beyond(self) -> str:
+        """The fixed covariates that lie outside the neighborhood, in words."""
+        setting = self.setting.copy()
+        setting[self.free] = self.fit.neighborhood[self.free, 0]
+        return scope_of(self.fit, Table(self.fit.model, list(setting[:, None])))[1]
+
+    def in_scope(self, x: np.ndarray) -> np.ndarray:
+        """Whether values of the free covariates (..., F), with the fixed ones, are in scope."""
+        return within(x, *self.fit.neighborhood[self.free].T).all(axis=-1) & (not self.beyond)
+
+
+def as_steps(covariates: Iterable[Covariate], x: np.ndarray) -> np.ndarray:
+    """Values (..., F) in the user's units, as steps from the baseline."""
+    return np.stack([c.offset(x[..., i]) / c.delta_x for i, c in enumerate(covariates)], axis=-1)
+
+
+def from_steps(covariates: Iterable[Covariate], u: np.ndarray) -> np.ndarray:
+    """The inverse of ``as_steps``."""
+    with np.errstate(over="ignore"):
+        return np.stack([c.value(u[..., i] * c.delta_x) for i, c in enumerate(covariates)], axis=-1)
+
+
+def read_bounds(
+    covariates: Mapping[str, Covariate], bounds: Any, default: np.ndarray
+) -> np.ndarray:
+    """The low and the high ends, (2, F), in the user's units."""
+    if not isinstance(bounds, Mapping | None):
+        raise TypeError(f"`bounds` must map covariates to (low, high), not {bounds!r}.")
+    ends = default.copy()
+    for name, given in (bounds or {}).items():
+        at = arguments.place("bounds", name, list(covariates))
+        ends[:, at] = arguments.interval(f"bounds[{name!r}]", given)
+        covariates[name].require_domain(f"`bounds[{name!r}]`", *ends[:, at])
+    return ends
+
+
+def read_landscape(
+    idata: Result, fixed: Mapping[str, Any] | None, least_order: int = 1
+) -> Landscape:
+    """The landscape for the arguments of a public function, whose caller it warns."""
+    landscape = landscape_of(read_result(idata), fixed)
+    if (order := landscape.fit.model.order) < least_order:
+        raise ValueError(
+            f"A polynomial of order {order} has no {'curvature' if order else 'slope'}, so this "
+            f"needs order {least_order} or more."
+            + " At order 1, `ascent_path` and `best_setting` tell where to go."
+            * (order == 1)
+        )
+    if not landscape.free:
+        raise ValueError("`fixed` holds every covariate; leave one free, or use `predict`.")
+    warn_of_fixed(landscape, stacklevel=4)
+    return landscape
+
+
+def landscape_of(fit: Fit, fixed: Mapping[str, Any] | None) -> Landscape:
+    setting = read_setting(fit.model, "fixed", fixed)
+    free = [index for index, name in enumerate(fit.model.covariates) if name not in (fixed or {})]
+    return Landscape(fit, setting, free)
+
+
+def warn_of_fixed(landscape: Landscape, stacklevel: int) -> None:
+    if landscape.beyond:
+        message = (
+            f"`fixed` lies outside the neighborhood of {landscape.beyond}. The model claims "
+            "nothing there, and its intervals are too narrow."
+        )
+        warnings.warn(ExtrapolationWarning(message), stacklevel=stacklevel)
+
+
+def read_goal(goal: str) -> float:
+    """The sign that makes the goal a maximum."""
+    return GOALS[arguments.choice("goal", goal, GOALS)]
+
+
+def answer(
+    fit: Fit, drawn: Mapping[str, tuple], fixed: Mapping[str, tuple], **labels: Any
+) -> xr.Dataset:
+    """A Dataset of variables given as (dims, values). The drawn ones have a flat axis first."""
+    variables = {
+        name: ((*SAMPLE_DIMS, *dims), values.reshape(*fit.sample_shape, *values.shape[1:]))
+        for name, (dims, values) in drawn.items()
+    }
+    coords = fit.samples | {dim: as_index(values) for dim, values in labels.items()}
+    return xr.Dataset(variables | dict(fixed), coords)

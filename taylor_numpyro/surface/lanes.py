@@ -1,0 +1,60 @@
+"""Functions that differ by draw, each asked about its own points."""
+
+import functools
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from ..polynomial.design import design_matrix
+from ..polynomial.polynomial import Polynomial
+
+_NUDGE = 1e-4
+
+
+class Lanes:
+    """Any function of (draws, points), which broadcast: (...) and (..., F) give (...)."""
+
+    def __init__(
+        self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], box: np.ndarray
+    ) -> None:
+        """It is never called outside the box, which has shape (2, F)."""
+        self.value, self.box = function, box
+
+    def derivatives(self, draws: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradients (L, F) and Hessians (L, F, F) at points (L, F), by differences."""
+        size, nudge = u.shape[1], _NUDGE * np.ptp(self.box, axis=0)
+        center, axes = u.clip(self.box[0] + nudge, self.box[1] - nudge), np.diag(nudge)
+        i, j = np.array(list(itertools.combinations(range(size), 2)), int).reshape(-1, 2).T
+        stencil = np.vstack([0 * nudge, axes, -axes, axes[i] + axes[j]])
+        found = self.value(draws[:, None], (center[:, None] + stencil).clip(*self.box))
+        hessian = np.zeros((len(u), size, size))
+        with np.errstate(invalid="ignore"):
+            _, up, down, both = np.split(found - found[:, :1], [1, 1 + size, 1 + 2 * size], axis=1)
+            hessian[:, range(size), range(size)] = (up + down) / nudge**2
+            hessian[:, i, j] = hessian[:, j, i] = (both - up[:, i] - up[:, j]) / (
+                nudge[i] * nudge[j]
+            )
+            gradient = (up - down) / (2 * nudge) + np.vecdot(hessian, (u - center)[:, None])
+        smooth = np.isfinite(found).all(axis=1)
+        gradient[~smooth], hessian[~smooth] = 0, 0
+        return gradient, hessian
+
+
+class PolynomialLanes(Lanes):
+    """A batch of polynomials of shape (S,)."""
+
+    def __init__(self, f: Polynomial, box: np.ndarray) -> None:
+        super().__init__(functools.partial(value_at, f), box)
+        self.slopes = f.partials()
+        self.curvatures = self.slopes.partials()
+
+    def derivatives(self, draws: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return value_at(self.slopes, draws, u[:, None]), value_at(
+            self.curvatures, draws, u[:, None, None]
+        )
+
+
+def value_at(f: Polynomial, draws: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """The polynomials that ``draws`` picks, each at its own points."""
+    return np.vecdot(f.coefficients[draws], design_matrix(u, f.order))

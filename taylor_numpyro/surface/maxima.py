@@ -1,0 +1,143 @@
+"""The highest point of many functions at once: in a box, or on a sphere."""
+
+import itertools
+
+import numpy as np
+
+from ..polynomial.polynomial import Polynomial
+from ..runtime import chunks, map_threads
+from .lanes import Lanes, PolynomialLanes, value_at
+
+_ITERATIONS = 100
+_GENERATIONS = 40
+_MAX_CORNERS = 256
+
+
+def spread_over(box: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """A box's middle, its corners or many of them, and ``count`` more points, some on faces."""
+    size = box.shape[1]
+    few = 2**size <= _MAX_CORNERS
+    corners = (
+        list(itertools.product((0, 1), repeat=size))
+        if few
+        else rng.integers(2, size=(_MAX_CORNERS, size))
+    )
+    strata = rng.permuted(np.tile(np.linspace(-0.15, 1.15, count), (size, 1)), axis=1).T
+    shares = np.vstack([np.full(size, 0.5), corners, strata.clip(0, 1)])
+    return np.where(shares == 1, box[1], box[0] + shares * np.ptp(box, axis=0))
+
+
+def polynomial_maxima(f: Polynomial, box: np.ndarray) -> np.ndarray:
+    """Where each of a batch (S,) is highest in a box: (S, F).
+
+    Each climbs from its best point in either half of every axis, since it may have several peaks.
+    """
+    lanes, points = (
+        PolynomialLanes(f, box),
+        spread_over(box, 64 * f.n_covariates, np.random.default_rng(0)),
+    )
+    halves = np.vstack([points[0, :, None] >= points.T, points[0, :, None] <= points.T])
+
+    def search(part: slice) -> np.ndarray:
+        draws = np.arange(part.start, part.stop)
+        heights = lanes.value(draws[:, None], points)
+        picks = np.column_stack(
+            [np.flatnonzero(half)[heights[:, half].argmax(1)] for half in halves]
+        )
+        owner, pick = np.divmod(
+            np.unique(picks + len(points) * np.arange(len(draws))[:, None]), len(points)
+        )
+        tops, values = ascend(lanes, draws[owner], points[pick])
+        ranked = np.lexsort((-values, owner))
+        return tops[ranked[np.searchsorted(owner, range(len(draws)))]]
+
+    parts = chunks(
+        len(f.coefficients), min(500, 2**18 // (f.n_covariates * f.coefficients.shape[1]))
+    )
+    return np.concatenate(list(map_threads(search, parts)))
+
+
+def general_maxima(lanes: Lanes, draws: np.ndarray) -> np.ndarray:
+    """The same for any functions, with kinks or jumps: differential evolution, then a climb."""
+    rng, box = np.random.default_rng(0), lanes.box
+    points, size = spread_over(box, 128, rng), 8 + 3 * box.shape[1]
+    heights = lanes.value(draws[:, None], points)
+    picks, rows = np.argsort(-heights, axis=1)[:, :size], np.arange(len(draws))
+    swarm, heights = points[picks], np.take_along_axis(heights, picks, axis=1)
+    for _ in range(_GENERATIONS):
+        best = swarm[rows, heights.argmax(axis=1)][:, None]
+        a, b = rng.permutation(size), rng.permutation(size)
+        pull, push = rng.uniform(0.3, 1, (2, size, 1))
+        trial = (swarm + pull * (best - swarm) + push * (swarm[:, a] - swarm[:, b])).clip(*box)
+        found = lanes.value(draws[:, None], trial)
+        np.copyto(swarm, trial, where=(found > heights)[..., None])
+        heights = np.maximum(heights, found)
+    return ascend(lanes, draws, swarm[rows, heights.argmax(axis=1)], iterations=20)[0]
+
+
+def ascend(
+    lanes: Lanes, draws: np.ndarray, start: np.ndarray, iterations: int = _ITERATIONS
+) -> tuple[np.ndarray, np.ndarray]:
+    """Damped Newton steps that stay in the box, from points (L, F). Gives the ends and heights."""
+    (low, high), identity = lanes.box, np.eye(start.shape[1])
+    width, u, values = high - low, start.copy(), lanes.value(draws, start)
+    damping, going = np.full(len(u), 1e-9), np.arange(len(u))
+    for _ in range(iterations):
+        here = u[going]
+        gradient, hessian = lanes.derivatives(draws[going], here)
+        units = width * ~(((here <= low) & (gradient <= 0)) | ((here >= high) & (gradient >= 0)))
+        gradient, hessian = gradient * units, hessian * units[:, None] * units[..., None]
+        scale = np.abs(hessian).max(axis=(1, 2)) + np.abs(gradient).max(axis=1) + 1e-200
+        system = damping[going, None, None] * identity - hessian / scale[:, None, None]
+        step = np.linalg.solve(system, (gradient / scale[:, None])[..., None])[..., 0]
+        step *= np.where(np.vecdot(step, gradient) < 0, -1, 1)[:, None]  # away from a valley
+        trial = (here + step * width).clip(low, high)
+        found = lanes.value(draws[going], trial)
+        better = found > values[going]
+        u[going[better]], values[going[better]] = trial[better], found[better]
+        damping[going] = np.where(better, damping[going] / 10 + 1e-10, 7 * damping[going] + 0.013)
+        if not len(going := going[np.abs(step).max(axis=1) > 1e-7]):
+            break
+    return u, values
+
+
+def sphere_maxima(f: Polynomial, radii: np.ndarray) -> np.ndarray:
+    """Where each of a batch (S,) is highest at each distance (R,) from the origin: (S, R, F)."""
+    origin = np.zeros(f.n_covariates)
+    curvatures, axes = np.linalg.eigh(f.hessian(origin))
+    slopes = np.vecdot(axes.mT, f.gradient(origin)[:, None])[:, None]
+    gaps, reach = (curvatures[:, -1:] - curvatures)[:, None], np.where(radii > 0, radii, 1)[:, None]
+    # For a quadratic, u = slopes / (gaps + μ) for the μ > 0 that gives it the right length.
+    high = np.log(np.linalg.norm(slopes, axis=-1, keepdims=True) / reach + 1e-100)
+    for width in 32 / 2.0 ** np.arange(36):
+        short = (
+            np.linalg.norm(slopes / (gaps + np.exp(high - width)), axis=-1, keepdims=True) < reach
+        )
+        high -= width * short
+    along = slopes / (gaps + np.exp(high)) / reach
+    rest = np.sqrt(np.maximum(1 - np.sum(along[..., :-1] ** 2, axis=-1), 0))
+    along[..., -1] = np.copysign(rest, along[..., -1])
+    directions = along @ axes.mT
+    if f.order > 2:
+        directions = _climbed(f, radii, directions)
+    return radii[:, None] * directions
+
+
+def _climbed(f: Polynomial, radii: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Climb on each sphere, from the given direction or from a better one among a few."""
+    box = np.outer([-1.5, 1.5], np.ones(f.n_covariates))
+    others = _unit(np.random.default_rng(0).standard_normal((32 * f.n_covariates, f.n_covariates)))
+
+    def on_sphere(at: int) -> np.ndarray:
+        lanes = Lanes(lambda draws, v: value_at(f, draws, radii[at] * _unit(v)), box)
+        draws = np.arange(len(directions))
+        heights = f(radii[at] * others)
+        better = heights.max(axis=1) > lanes.value(draws, directions[:, at])
+        start = np.where(better[:, None], others[heights.argmax(axis=1)], directions[:, at])
+        return _unit(ascend(lanes, draws, start, iterations=25)[0])
+
+    return np.stack(list(map_threads(on_sphere, range(len(radii)))), axis=1)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)

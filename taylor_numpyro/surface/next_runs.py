@@ -1,0 +1,95 @@
+"""``next_runs``: the experiments that would teach a model most."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..fitting.scope import whitening_of
+from ..fitting.units import standard_columns
+from ..model import arguments
+from ..model.regression import TaylorRegression, require_levels
+from ..model.table import Table, read_setting
+from ..results.container import Result
+from ..results.layout import read_result
+from ..runtime import numerics, random_stream
+from .exchange import most_informative
+from .landscape import as_steps, from_steps, read_bounds
+
+_CANDIDATES, _TARGETS = 2000, 4000
+_MAX_WORK = 10**7  # runs × terms²
+_MAX_RUNS = 1000
+_MEDIAN_SIGMA = 0.6745  # of its prior
+
+
+def next_runs(
+    known: TaylorRegression | Result,
+    n: int,
+    *,
+    about: Literal["predictions", "coefficients"] = "predictions",
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The runs that most reduce the posterior variance. They trust the order, and cannot test it.
+
+    Args:
+        known: A fit, or a model for its prior alone.
+        n: How many runs.
+        about: ``"predictions"`` minimizes the mean variance of f over the bounds (I-optimal), and
+            ``"coefficients"`` the summed variance of the terms' moves over a step (A-optimal).
+        bounds: ``(low, high)`` for some covariates. The others keep to the neighborhood or, where
+            a model declares none, to one step from the baseline.
+        fixed: Values or levels that all the runs must have. Other categoricals take any level.
+        seed: For the search and for the run order.
+
+    Returns:
+        A column for each covariate and categorical, and a row for each run, in random order.
+
+    >>> tn.next_runs(idata, 5, fixed={"temperature": 80}).shape
+    (5, 3)
+    """
+    fit = None if isinstance(known, TaylorRegression) else read_result(known)
+    model, count = known if fit is None else fit.model, arguments.integer("n", n, 1)
+    require_levels(model)
+    arguments.choice("about", about, ("predictions", "coefficients"))
+    if count > (most := min(_MAX_WORK // model.n_coefficients**2, _MAX_RUNS)):
+        raise ValueError(f"`n` is {count:,}, and the limit for this many terms is {most:,}.")
+    covariates, setting = model.covariates.values(), read_setting(model, "fixed", fixed)
+    ends = (
+        np.array([c.neighborhood or c.one_step for c in covariates])
+        if fit is None
+        else fit.neighborhood
+    )
+    ends = read_bounds(model.covariates, bounds, ends.T)
+    box, rng = as_steps(covariates, ends), random_stream(arguments.integer("seed", seed, 0))
+
+    def table(shares: np.ndarray) -> Table:
+        x = from_steps(covariates, box[0] + shares * np.ptp(box, axis=0))
+        columns = list(np.select([shares == 0, shares == 1], ends, x).T)
+        columns += [rng.integers(len(c.known), size=len(x)) for c in model.categoricals.values()]
+        for name in fixed or {}:
+            columns[model.inputs.index(name)][:] = setting[model.inputs.index(name)]
+        return Table(model, columns)
+
+    # The best runs have few levels: the ends, and near the roots of a Chebyshev polynomial.
+    shape, order = (_CANDIDATES // 2, len(box.T)), max(model.order, 1)
+    coarse = (1 - np.cos(np.pi * rng.integers(order + 1, size=shape) / order)) / 2
+    candidates = table(np.vstack([coarse.round(2), rng.integers(-4, 25, shape).clip(0, 20) / 20]))
+    with numerics():
+        learned = fit is not None and not fit.is_prior
+        whitening = whitening_of(fit) if fit and learned else np.eye(model.n_coefficients)
+        sigma = np.median(fit.noise["sigma"]) / model.sigma_scale if fit else _MEDIAN_SIGMA
+        if about == "predictions":
+            targets = standard_columns(table(rng.random((_TARGETS, shape[1]))), slice(None))
+        else:
+            targets = np.diag(model.priors.sd * model.priors.per_step / model.sigma_scale)
+        rows = (whitening @ standard_columns(candidates, slice(None))).T / sigma
+        picks = rng.permutation(most_informative(rows, (whitening @ targets).T, rows[:0], count, 4))
+    runs = pd.DataFrame(
+        {name: each[picks] for name, each in zip(model.inputs, candidates.columns, strict=True)}
+    )
+    for name, categorical in model.categoricals.items():
+        runs[name] = np.array(categorical.known, object)[runs[name]]
+    return runs.rename_axis("run")
