@@ -2,6 +2,7 @@
 
 from tests.calibration import calibration_p_values
 from tests.examples import line_model
+from tests.surfaces import optimum_coverage
 
 CASES = [  # family, sampler, covariates, rows
     ("normal", "exact", "x", 3),
@@ -21,3 +22,7 @@ if __name__ == "__main__":
         found = calibration_p_values(model, n_rows, N_FITS, sampler=sampler, progress=False)
         cells = family, sampler, len(model.terms), n_rows, len(found), f"{found.min():.3f}"
         print("|", " | ".join(map(str, cells)), "|", flush=True)
+    shares = optimum_coverage(range(1000, 1000 + N_FITS))
+    print(
+        f"\nThe optimum is covered by stationary_point {shares[0]:.1%}, by best_setting {shares[1]:.1%}."
+    )

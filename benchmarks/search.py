@@ -108,7 +108,8 @@ def main():
                 )
                 print(
                     f"| {name}{' *' * (name in UNSEEN)} | {len(objective.start)} | {budget} "
-                    f"| {own:.2g} | {peers[0]:.2g} | {peers[1]:.2g} | {min(peers) / own:.3g} | {gp} |",
+                    f"| {own:.2g} | {peers[0]:.2g} | {peers[1]:.2g} "
+                    f"| {min(peers) / own:.3g} | {gp} |",
                     flush=True,
                 )
     print("\n| Covariates | Seconds a round of 10, after 100 runs | after 300 |\n|---|---|---|")

@@ -36,6 +36,7 @@ from .model.regression import TaylorRegression
 from .plots.baselines import plot_baselines
 from .plots.panels import plot_binned, plot_histogram, plot_prediction
 from .plots.sheets import plot_prior, plot_retrodictive
+from .plots.surfaces import plot_profiles, plot_search, plot_surface
 from .plots.terms import plot_terms
 from .polynomial.design import design_matrix
 from .polynomial.expansion import expand
@@ -47,6 +48,7 @@ from .results.summary import summary
 from .search.drivers import maximize, minimize
 from .search.optimizer import Optimizer
 from .surface.best import best_setting
+from .surface.contours import surface_table
 from .surface.designs import box_behnken_design, composite_design, factorial_design
 from .surface.next_runs import next_runs
 from .surface.paths import ascent_path
@@ -101,7 +103,10 @@ __all__ = [
     "plot_histogram",
     "plot_prediction",
     "plot_prior",
+    "plot_profiles",
     "plot_retrodictive",
+    "plot_search",
+    "plot_surface",
     "plot_terms",
     "posterior_polynomial",
     "predict",
@@ -114,6 +119,7 @@ __all__ = [
     "slopes",
     "stationary_point",
     "summary",
+    "surface_table",
     "term_table",
     "to_tensor",
     "with_log_likelihood",

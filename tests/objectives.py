@@ -82,6 +82,16 @@ TUNED = {
         0.1,
         (0,) * 6,
     ),
+    "reaction yield": Objective(
+        lambda x: (
+            100 * (np.exp(-np.exp(x[0] + x[1] / 2)) - np.exp(-0.2 * np.exp(x[0] + x[1])))
+            + 2 * x[1] ** 2
+        ),
+        (-1.5, 1),
+        0.3,
+        1,
+        (1.5, -1.5),
+    ),
 }
 
 _R5 = rotated(5, 5)
@@ -91,7 +101,7 @@ _HARTMANN = (
     np.array([[3689, 1170, 2673], [4699, 4387, 7470], [1091, 8732, 5547], [381, 5743, 8828]]) / 1e4,
 )
 
-# These were added once the search's constants were fixed.
+# Nothing in the search was tuned to these.
 UNSEEN = {
     "Rosenbrock": Objective(
         lambda x: 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2, (-1.2, 1), 0.2, 0.1, (1, 1)
@@ -102,16 +112,6 @@ UNSEEN = {
         0.3,
         2,
         (3, 2),
-    ),
-    "reaction yield": Objective(
-        lambda x: (
-            100 * (np.exp(-np.exp(x[0] + x[1] / 2)) - np.exp(-0.2 * np.exp(x[0] + x[1])))
-            + 2 * x[1] ** 2
-        ),
-        (-1.5, 1),
-        0.3,
-        1,
-        (1.5, -1.5),
     ),
     "Hartmann": Objective(
         lambda x: -_HARTMANN[0] @ np.exp(-np.sum(_HARTMANN[1] * (x - _HARTMANN[2]) ** 2, axis=1)),
@@ -137,5 +137,23 @@ UNSEEN = {
     ),
     "Trid": Objective(
         lambda x: np.sum((x - 1) ** 2) - x[1:] @ x[:-1], (0,) * 6, 1, 2, (6, 10, 12, 12, 10, 6)
+    ),
+    "six-hump camel": Objective(
+        lambda x: (
+            (4 - 2.1 * x[0] ** 2 + x[0] ** 4 / 3) * x[0] ** 2
+            + x[0] * x[1]
+            + 4 * (x[1] ** 4 - x[1] ** 2)
+        ),
+        (0.6, 1.2),
+        0.1,
+        0.1,
+        (-0.09, 0.71),
+    ),
+    "log-sum-exp": Objective(
+        lambda x: 5 * np.log(np.sum(np.exp(_R4 @ x) + np.exp(-_R4 @ x / 2))),
+        (2, -2, 1, 3),
+        0.5,
+        0.2,
+        (0,) * 4,
     ),
 }

@@ -18,11 +18,12 @@ from .panels import MAX_POINTS
 
 MAX_PANELS = 24
 MAX_NAMED = 40
+_CURVES, _MAPS = (1, (7.0, 1.7)), (3, (3.0, 2.6), 0.7)  # columns, inches, and room for a color bar
 _SHAKY = ("thin", "unidentified", "out of scope")
 _TOO_LOW: dict[str, Any] = {
     "marker": "x",
     "linestyle": "",
-    "color": "#b2182b",
+    "color": style.ALERT,
     "label": "order too low",
 }
 _THIN: dict[str, Any] = {
@@ -71,7 +72,7 @@ def plot_baselines(
             f"A sheet holds {MAX_PANELS} terms, not {len(chosen)}; name some in `terms`."
         )
     table = derivatives(found, chosen)
-    panels = _panels(axes, len(chosen), wide=len(along) < 2)
+    panels = style.flow_of_axes(axes, len(chosen), *(_MAPS if len(along) == 2 else _CURVES))
     for first, (ax, place) in enumerate(zip(panels, chosen.values(), strict=True)):
         own, title = table.iloc[first :: len(chosen)], _in_words(found, place)
         if len(along) == 2:
@@ -80,19 +81,6 @@ def plot_baselines(
             _draw_curve(ax, found, along, own, title, with_rows=place == 0)
     style.key(panels, ours=axes is None)
     return panels
-
-
-def _panels(axes: Any, count: int, wide: bool) -> np.ndarray:
-    if axes is not None:
-        return style.grid_of_axes(axes, 1, count).ravel()
-    n_columns = 1 if wide else min(count, 3)
-    size = (7.0, 1.7) if wide else (3.0, 2.6)
-    panels = style.grid_of_axes(
-        None, math.ceil(count / n_columns), n_columns, size, 0.7 * (not wide)
-    ).ravel()
-    for spare in panels[count:]:
-        spare.remove()
-    return panels[:count]
 
 
 def _in_words(batch: Batch, place: int) -> str:

@@ -51,7 +51,7 @@ def plot_prior(
     (4, 2)
     """
     fit = read_result(prior, prior=True)
-    names, containment = _chosen(fit, covariates), containment_table(prior, bounds=bounds)
+    names, containment = chosen_covariates(fit, covariates), containment_table(prior, bounds=bounds)
     bounds = None if bounds is None else arguments.interval("bounds", bounds)
     with numerics():
         rows = read_rows(fit, None, "raise")
@@ -100,7 +100,7 @@ def plot_retrodictive(
     (4, 3)
     """
     fit = read_result(idata, prior=False)
-    names = _chosen(fit, covariates)
+    names = chosen_covariates(fit, covariates)
     with numerics():
         replicates = Replicates(read_rows(fit, data, missing), seed)
         rows, medians = replicates.rows.at_most(MAX_POINTS), read_setting(fit.model, "at", None)
@@ -122,7 +122,7 @@ def plot_retrodictive(
     return grid
 
 
-def _chosen(fit: Fit, covariates: Sequence[str] | None) -> list[str]:
+def chosen_covariates(fit: Fit, covariates: Sequence[str] | None) -> list[str]:
     names = list(fit.model.covariates)
     if covariates is not None:
         given = [covariates] if isinstance(covariates, str) else covariates

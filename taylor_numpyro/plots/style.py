@@ -1,5 +1,6 @@
 """What all plots share: figures, ribbons and text. Every color differs in lightness too."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..checks.ribbons import COLUMNS
 from ..model.covariate import Covariate
 
 SHADES = ("#dbe9f4", "#b7d3e9", "#8db9dc", "#619ccb")  # from the outermost ribbon inward
-DARK = "#1f5a8c"
+DARK, ALERT = "#1f5a8c", "#b2182b"
 HALO = [withStroke(linewidth=1.8, foreground="white")]
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LOG_AXIS = 30  # a factor
@@ -51,6 +52,17 @@ def grid_of_axes(
         ax.xaxis.set_label_coords(0.5, -0.34 / panel[1])
         ax.yaxis.set_label_coords(-0.66 / panel[0], 0.5)
     return made
+
+
+def flow_of_axes(axes: Any, count: int, most_columns: int, *layout: Any) -> np.ndarray:
+    """``count`` of the user's axes, or of a new figure's in even rows. See ``grid_of_axes``."""
+    if axes is not None:
+        return grid_of_axes(axes, 1, count).ravel()
+    n_rows = math.ceil(count / most_columns)
+    panels = grid_of_axes(None, n_rows, math.ceil(count / n_rows), *layout).ravel()
+    for spare in panels[count:]:
+        spare.remove()
+    return panels[:count]
 
 
 def key(axes: np.ndarray, ours: bool) -> None:

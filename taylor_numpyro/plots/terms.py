@@ -1,6 +1,5 @@
 """Prior against posterior, for each parameter."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,14 +29,8 @@ def plot_terms(
     tables = term_table(idata, terms=terms, truth=truth).groupby("term", sort=False)
     if (count := len(tables)) > MAX_PANELS:
         raise ValueError(f"A sheet holds {MAX_PANELS} terms, not {count}; name some in `terms`.")
-    if axes is None:
-        n_rows = math.ceil(count / _COLUMNS)
-        panels = style.grid_of_axes(None, n_rows, math.ceil(count / n_rows)).ravel()
-        for spare in panels[count:]:
-            spare.remove()
-    else:
-        panels = style.grid_of_axes(axes, 1, count).ravel()
-    for ax, (name, table) in zip(panels, tables, strict=False):
+    panels = style.flow_of_axes(axes, count, _COLUMNS)
+    for ax, (name, table) in zip(panels, tables, strict=True):
         edges = table[["low", "high"]].to_numpy()
         heights = table["posterior"].repeat(2)
         ax.fill_between(
@@ -50,5 +43,5 @@ def plot_terms(
             ax.axvline(true, color="black", label="truth")
         ax.set(yticks=[], ylim=(0, None))
         style.label(ax, "", str(name), "density")
-    style.key(panels[:count], ours=axes is None)
-    return panels[:count]
+    style.key(panels, ours=axes is None)
+    return panels

@@ -130,7 +130,9 @@ def _step(region: Region, model: Surrogate, runs: Runs) -> np.ndarray:
     shares = np.linspace(0, 1, 11)[:, None]
     points = np.vstack([*(shares * end for end in ends), tried])
     change = model.columns(points) - model.columns(0 * points[:1])
-    doubt = np.sqrt(np.sum((change @ model.spread) ** 2, axis=1) + model.variances(points)[1])
+    doubt = np.sqrt(
+        np.sum((change @ model.spread) ** 2, axis=1) + model.variances(points)[1:].sum(axis=0)
+    )
     score = change @ model.mean + np.maximum(doubt - model.sizes[0], 0)
     return points[np.where(_likely_to_fail(region, runs, points), np.inf, score).argmin()]
 
@@ -144,7 +146,8 @@ def _factor(
     reach = factors * len(step) ** 0.25
     sizes = model.sizes * reach[:, None] ** np.arange(len(model.sizes))
     descent = np.linalg.norm(gradient[~held]) * reach
-    fine = np.linalg.norm(sizes[:, 3:], axis=1) <= np.maximum(_BENT * sigma, _ROUGH * descent)
+    bent = np.hypot(np.linalg.norm(sizes[:, 3:], axis=1), model.roughness * reach**3)
+    fine = bent <= np.maximum(_BENT * sigma, _ROUGH * descent)
     fine &= sizes[:, 2] <= np.maximum(_RISE * sigma, descent)
     widest = np.where(descent > 3 * sigma, _WIDEST, max(_WIDEST_AT_REST, region.scale))
     fine &= region.scale * factors <= widest
@@ -153,14 +156,17 @@ def _factor(
     return max(factors[fine].max(initial=factors[0]), _SMALLEST / region.scale)
 
 
-def _likely_to_fail(region: Region, runs: Runs, points: np.ndarray) -> np.ndarray:
-    """Whether most of the three runs nearest to each local point failed."""
+def _likely_to_fail(
+    region: Region, runs: Runs, points: np.ndarray, wary: bool = False
+) -> np.ndarray:
+    """Whether most of the three runs nearest to each local point failed or, if wary, the first."""
     failed = ~np.isfinite(runs.values)
     if failed.sum() < 2 or failed.all():
         return np.zeros(len(points), bool)
     from scipy.spatial import KDTree  # only here, since importing it is slow
 
-    likely = failed[KDTree(region.local(runs.points)).query(points, 3)[1]].sum(axis=1) >= 2
+    nearest = failed[KDTree(region.local(runs.points)).query(points, 3)[1]]
+    likely = (nearest.sum(axis=1) >= 2) | (nearest[:, 0] & wary)
     return likely & ~likely.all()
 
 
@@ -179,7 +185,7 @@ def proposed(
     points = np.vstack(
         [spread_over(box, 100, rng), 0 * box[:1], (directions * lengths[:, None]).clip(*box)]
     )
-    points = points[~_likely_to_fail(region, runs, points)]
+    points = points[~_likely_to_fail(region, runs, points, wary=True)]
 
     def rows(u: np.ndarray) -> np.ndarray:
         return model.columns(u) @ model.spread / np.sqrt(model.variances(u).sum(axis=0))[:, None]

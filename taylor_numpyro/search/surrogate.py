@@ -2,12 +2,14 @@
 
 Points u are offsets in half-widths of the neighborhood. The terms of order k have a normal prior
 that makes their sum about ``sizes[k] · |u|^k``. One more order stands for the remainder, as noise
-that grows with distance, so that far runs fade out. The sizes and σ maximize the evidence, under a
+that grows with distance, so that far runs fade out. What no polynomial can follow, as a plateau, is a
+roughness that grows as |u|³, so that it does not pass for σ. The sizes and σ maximize the evidence, under a
 wide prior about those that the last round found.
 """
 
 import dataclasses
 import functools
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -23,6 +25,7 @@ _DRIFT, _BEND = 2.0, 1.5  # sds of a log size from the last round's, and from it
 _REACH = 3.0  # Runs beyond this many half-widths are used only to make up the numbers.
 _MAX_ROWS = 2000
 _STEPS = 12
+_SMOOTH = 0.2  # the roughness expected, in σ
 
 
 def top_order(n_covariates: int) -> int:
@@ -36,6 +39,7 @@ class Surrogate:
     mean: np.ndarray  # of the coefficients of `columns`
     spread: np.ndarray  # a square root of their covariance
     n_covariates: int
+    roughness: float = 0.0
 
     @property
     def order(self) -> int:
@@ -50,9 +54,9 @@ class Surrogate:
         return monomials(u.T, self.order).T * self.roots
 
     def variances(self, u: np.ndarray) -> np.ndarray:
-        """Of the noise and of the remainder at some points: shape (2, n)."""
-        remainder = self.sizes[-1] ** 2 * np.sum(u**2, axis=1) ** (self.order + 1)
-        return np.stack([np.full(len(u), self.sizes[0] ** 2), remainder])
+        """Of the noise, the remainder and the roughness at some points: shape (3, n)."""
+        scales, powers = np.array([[*self.sizes[[0, -1]], self.roughness], [0, self.order + 1, 3]])
+        return scales[:, None] ** 2 * np.sum(u**2, axis=1) ** powers[:, None]
 
     def polynomial(self, scores: np.ndarray | None = None) -> Polynomial:
         """The posterior mean, or the draws for some standard normals (S, P)."""
@@ -78,13 +82,15 @@ def fitted(u: np.ndarray, y: np.ndarray, sizes: np.ndarray, robust: bool) -> Sur
     orders, weights = terms_of(u.shape[1], prior.order).orders, np.ones(len(y))
     level_sd = 10 * (np.abs(y).max() + sizes[0])
     floor = 1e3 * np.finfo(float).eps * max(abs(level), np.abs(y).max()) + 1e-100
-    expected = np.log(np.maximum(sizes, floor))
+    expected = np.log(np.maximum(np.append(sizes, _SMOOTH * sizes[0]), floor))
     expected[1] = expected[1:3].max()
-    bends = np.diff(np.eye(len(sizes))[2:], 2, axis=0) / _BEND
+    bends = np.diff(np.eye(len(expected))[2:-1], 2, axis=0) / _BEND
 
     def solve(log_sizes: np.ndarray) -> tuple[float, np.ndarray, Surrogate, np.ndarray]:
         """The negative log posterior of the sizes, its gradient, the fit, and scaled residuals."""
-        trial = dataclasses.replace(prior, sizes=np.exp(log_sizes))
+        trial = dataclasses.replace(
+            prior, sizes=np.exp(log_sizes[:-1]), roughness=np.exp(log_sizes[-1])
+        )
         sds, parts = np.append(level_sd, trial.sizes[1:-1])[orders], trial.variances(u)
         errors = np.sqrt(parts.sum(axis=0)) / weights
         scaled = np.column_stack([design * sds, y]) / errors[:, None]
@@ -98,20 +104,23 @@ def fitted(u: np.ndarray, y: np.ndarray, sizes: np.ndarray, robust: bool) -> Sur
             + np.log(errors).sum()
             + np.log(np.abs(upper.diagonal()[:-1])).sum()
         )
-        gradient = np.bincount(orders, 1 - mean**2 - np.sum(spread**2, axis=1), len(sizes))
+        gradient = np.bincount(orders, 1 - mean**2 - np.sum(spread**2, axis=1), len(expected))
         misfit = 1 - residuals**2 - np.sum((scaled[:, :-1] @ spread) ** 2, axis=1)
-        gradient[[0, -1]] = parts / parts.sum(axis=0) @ misfit
+        gradient[[0, -2, -1]] = parts / parts.sum(axis=0) @ misfit
         drift, bend = (log_sizes - expected) / _DRIFT, bends @ log_sizes
         value += (drift @ drift + bend @ bend) / 2
         gradient += drift / _DRIFT + bend @ bends
         found = dataclasses.replace(trial, mean=sds * mean, spread=sds[:, None] * spread)
         return value, gradient, found, residuals / weights
 
+    def cost(log_sizes: np.ndarray) -> Any:
+        return solve(log_sizes)[:2]
+
     log_sizes, limits = expected, [(max(each - 9, np.log(floor)), each + 14) for each in expected]
     limits[1] = expected[2], limits[1][1]  # A slope held near 0 would hold the baseline in place.
     for again in range(2 * robust, -1, -1):
         options: Any = {"jac": True, "bounds": limits, "options": {"maxiter": _STEPS, "ftol": 1e-4}}
-        log_sizes = minimize(lambda each: solve(each)[:2], log_sizes, **options).x
+        log_sizes = minimize(cost, log_sizes, **options).x
         *_, found, residuals = solve(log_sizes)
         if again:
             weights[:] = outlier_roots(residuals, 1.5 * np.median(np.abs(residuals)) + 1e-3, 0.25)

@@ -100,7 +100,7 @@ def best_setting(
             "edge_probability": ((), on_edge.any(axis=1).mean()),
         },
         covariate=tuple(covariates),
-    )
+    ).assign_attrs(fixed=space.fixed)
 
 
 def _landscapes(idata: Any, utility: Utility | None, fixed: Any) -> list[Landscape]:

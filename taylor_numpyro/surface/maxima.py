@@ -10,6 +10,7 @@ from .lanes import Lanes, PolynomialLanes, value_at
 
 _ITERATIONS = 100
 _GENERATIONS = 40
+_APART = 0.7  # a cosine
 _MAX_CORNERS = 256
 
 
@@ -124,7 +125,7 @@ def sphere_maxima(f: Polynomial, radii: np.ndarray) -> np.ndarray:
 
 
 def _climbed(f: Polynomial, radii: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """Climb on each sphere, from the given direction or from a better one among a few."""
+    """Climb on each sphere, from the given direction and from the best of a few in two places."""
     box = np.outer([-1.5, 1.5], np.ones(f.n_covariates))
     others = _unit(np.random.default_rng(0).standard_normal((32 * f.n_covariates, f.n_covariates)))
 
@@ -132,9 +133,11 @@ def _climbed(f: Polynomial, radii: np.ndarray, directions: np.ndarray) -> np.nda
         lanes = Lanes(lambda draws, v: value_at(f, draws, radii[at] * _unit(v)), box)
         draws = np.arange(len(directions))
         heights = f(radii[at] * others)
-        better = heights.max(axis=1) > lanes.value(draws, directions[:, at])
-        start = np.where(better[:, None], others[heights.argmax(axis=1)], directions[:, at])
-        return _unit(ascend(lanes, draws, start, iterations=25)[0])
+        best = heights.argmax(axis=1)
+        elsewhere = np.where((others @ others.T)[best] < _APART, heights, -np.inf).argmax(axis=1)
+        starts = np.vstack([directions[:, at], others[best], others[elsewhere]])
+        ends, values = ascend(lanes, np.tile(draws, 3), starts, iterations=25)
+        return _unit(ends[values.reshape(3, -1).argmax(axis=0) * len(draws) + draws])
 
     return np.stack(list(map_threads(on_sphere, range(len(radii)))), axis=1)
 
