@@ -23,6 +23,4 @@ if __name__ == "__main__":
         cells = family, sampler, len(model.terms), n_rows, len(found), f"{found.min():.3f}"
         print("|", " | ".join(map(str, cells)), "|", flush=True)
     shares = optimum_coverage(range(1000, 1000 + N_FITS))
-    print(
-        f"\nThe optimum is covered by stationary_point {shares[0]:.1%}, by best_setting {shares[1]:.1%}."
-    )
+    print(f"\nCoverage: stationary_point {shares[0]:.1%}, best_setting {shares[1]:.1%}")

@@ -10,9 +10,10 @@ from ..diagnostics.examination import examine
 from ..diagnostics.order import columns_tried
 from ..fitting.doubts import convergence_faults
 from ..fitting.members import member
+from ..results.arrays import Fit
 from ..results.batch import read_batch
 from ..results.container import Result
-from ..results.layout import Fit, is_batch, read_result
+from ..results.layout import is_batch, read_result
 from ..runtime import numerics
 from .batch import verdict_table
 from .held_out import held_out_verdicts

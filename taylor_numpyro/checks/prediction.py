@@ -13,8 +13,9 @@ from ..fitting.scope import scope_of
 from ..model import arguments
 from ..model.covariate import Covariate
 from ..model.table import Table, read_setting
+from ..results.arrays import Fit
 from ..results.container import Result
-from ..results.layout import Fit, read_result
+from ..results.layout import read_result
 from ..runtime import numerics
 from .ribbons import COLUMNS, LEVELS
 from .rows import Rows

@@ -12,7 +12,7 @@ from ..model.arguments import listing
 from ..model.table import Table
 from ..polynomial.design import monomials
 from ..polynomial.terms import count_terms
-from ..results.layout import Fit
+from ..results.arrays import Fit
 from ..sampling.marginal import tabulate
 from .report import Verdict
 from .residual_verdicts import deferred

@@ -10,8 +10,9 @@ from ..model import arguments
 from ..model.regression import TaylorRegression
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import Terms
+from ..results.arrays import SAMPLE_DIMS, Fit, as_index
 from ..results.container import Result
-from ..results.layout import SAMPLE_DIMS, Fit, as_index, read_result
+from ..results.layout import read_result
 from ..runtime import map_threads, numerics
 
 _GRID = 33

@@ -10,7 +10,7 @@ from ..diagnostics.order import Data
 from ..model.arguments import suggestion
 from ..model.columns import read_labels
 from ..model.table import Table, read_table
-from ..results.layout import Fit
+from ..results.arrays import Fit
 from ..runtime import chunks, map_threads
 
 

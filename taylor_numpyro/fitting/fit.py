@@ -70,7 +70,8 @@ def fit(
         found = delivered[0]
         found_doubts = doubts(model, units.problem, found)
         values = in_user_units(found.values, [units], out=found.values)[0]
-    from ..results.layout import Fit, build_result
+    from ..results.arrays import Fit
+    from ..results.layout import build_result
 
     stats = {} if found.exact[0] else {name: each[0] for name, each in found.stats.items()}
     ran = "exact" if found.exact[0] else "nuts"

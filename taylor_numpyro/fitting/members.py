@@ -7,9 +7,10 @@ import numpy as np
 
 from ..model.table import Table, at_reference
 from ..model.windows import read_baselines
+from ..results.arrays import Fit
 from ..results.batch import Batch, read_batch
 from ..results.container import Result
-from ..results.layout import Fit, build_result
+from ..results.layout import build_result
 from ..runtime import numerics
 from ..sampling.problem import Draws, Settings
 from .batch import SAVED_SETTINGS, draw

@@ -11,9 +11,10 @@ from ..errors import ExtrapolationWarning
 from ..model.columns import read_labels
 from ..model.covariate import within
 from ..model.table import Table, at_reference, read_table
+from ..results.arrays import Fit, as_index
 from ..results.batch import Batch, read_batch
 from ..results.container import Result
-from ..results.layout import Fit, as_index, is_batch, read_result
+from ..results.layout import is_batch, read_result
 from ..runtime import map_threads, progress_bar
 from .groups import find_groups, read_groups
 from .members import member

@@ -12,8 +12,9 @@ from ..keys import as_key, key_bits
 from ..model import arguments
 from ..model.families import Family
 from ..model.table import Table
+from ..results.arrays import SAMPLE_DIMS, Fit
 from ..results.container import Result, pack, unpack
-from ..results.layout import SAMPLE_DIMS, Fit, read_result
+from ..results.layout import read_result
 from ..runtime import (
     Array,
     chunks,

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from ..model.table import Table
+from ..results.arrays import Fit
 from ..results.container import Result
-from ..results.layout import Fit
 from ..runtime import chunks, map_threads, numerics, progress_bar, require_memory
 from .points import read_points
 from .pointwise import (

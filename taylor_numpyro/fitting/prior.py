@@ -12,8 +12,9 @@ from ..model import arguments
 from ..model.families import Family, numpyro_model
 from ..model.regression import TaylorRegression, require_levels, require_model
 from ..model.table import Table, fitted_neighborhood, read_table
+from ..results.arrays import PRIOR, Fit
 from ..results.container import Result
-from ..results.layout import PRIOR, Fit, build_result
+from ..results.layout import build_result
 from ..runtime import Array, numerics, random_stream, require_memory
 
 _POINTS = 500

@@ -10,7 +10,7 @@ from ..model.arguments import listing
 from ..model.covariate import within
 from ..model.printing import span
 from ..model.table import Table
-from ..results.layout import Fit
+from ..results.arrays import Fit
 from ..runtime import chunks, map_threads
 from .units import standard_columns
 

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from ..model.table import Table
+from ..results.arrays import Fit, as_index
 from ..results.container import Result
-from ..results.layout import Fit, as_index
 from ..runtime import chunks, numerics
 from .points import read_points
 from .pointwise import POINTWISE_DIMS, by_sample, location, require_draws

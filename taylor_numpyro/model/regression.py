@@ -4,34 +4,21 @@ import dataclasses
 import functools
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..polynomial.design import monomials
 from ..polynomial.terms import Terms, count_terms, terms_of
 from . import arguments
 from .categorical import Categorical, LevelTerm, level_terms
 from .covariate import Covariate
 from .families import Family, as_family
 from .printing import describe
-from .prior import HALF_NORMAL_BOUND, NORMAL_BOUND, ContainmentPrior
+from .prior import HALF_NORMAL_BOUND, ContainmentPrior
+from .term_priors import TermPriors, term_priors
 
 MAX_TERMS = 2000
 MAX_ORDER = 100
-
-
-class TermPriors(NamedTuple):
-    """The normal prior of each coefficient, in its own units. Each array has shape (P,)."""
-
-    mean: np.ndarray
-    threshold: np.ndarray  # the distance from the mean to either bound
-    per_step: np.ndarray  # m · ∏ δxᵢ^cᵢ: how far a unit coefficient moves f over one step
-    overrides: dict[int, tuple[str, ...]]  # the key in `thresholds`, for the terms that have one
-
-    @property
-    def sd(self) -> np.ndarray:
-        return self.threshold / NORMAL_BOUND
 
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False)
@@ -175,44 +162,7 @@ class TaylorRegression:
     @functools.cached_property
     def priors(self) -> TermPriors:
         """The prior of each coefficient."""
-        delta_f = np.asarray(self.prior.delta_f)
-        if delta_f.shape not in ((), (self.order,)):
-            raise ValueError(
-                f"`delta_f` has length {len(delta_f)}, but the order is {self.order}; "
-                "give one number, or one for each order from 1."
-            )
-        moves = np.append(0.0, np.broadcast_to(delta_f, self.order))[self.terms.orders]
-        with np.errstate(all="ignore"):
-            per_step = self.terms.multiplicity * monomials(self.steps, self.order)
-            mean, threshold = np.zeros(len(moves)), moves / per_step
-        given = self.prior.thresholds or {}
-        overrides = {self._position(term): term for term in given}
-        bounds = {0: self.prior.intercept} | {at: given[term] for at, term in overrides.items()}
-        for at, bound in bounds.items():
-            low, high = bound if isinstance(bound, tuple) else (-bound, bound)
-            mean[at], threshold[at] = (low + high) / 2, (high - low) / 2
-        priors = TermPriors(mean, threshold, per_step, overrides)
-        priors = _shared(priors, float(delta_f)) if self.prior.summed else priors
-        steps = [1 if t.covariate is None else self.steps[t.covariate] for t in self.level_terms]
-        bounds_of_levels = np.divide([term.move for term in self.level_terms], steps)
-        added = np.zeros(len(steps)), bounds_of_levels, steps
-        mean, threshold, per_step = map(np.append, priors[:3], added)
-        return TermPriors(mean, threshold, per_step, overrides)
-
-    def _position(self, term: tuple[str, ...]) -> int:
-        names = list(self.covariates)
-        for name in term:
-            if name not in names:
-                raise ValueError(
-                    f"`thresholds` has the term {term}, but {name!r} is not a covariate. "
-                    + arguments.suggestion(name, names)
-                )
-        if len(term) > self.order:
-            raise ValueError(
-                f"`thresholds` has the term {term} of order {len(term)}, but the model stops at "
-                f"order {self.order}; drop the threshold or raise the order."
-            )
-        return self.terms.position[tuple(sorted(map(names.index, term)))]
+        return term_priors(self)
 
     def to_json(self) -> str:
         """The model as text, which ``from_json`` reads back."""
@@ -269,26 +219,6 @@ def require_levels(model: TaylorRegression) -> None:
     for name, each in model.categoricals.items():
         if each.levels is None:
             raise ValueError(f"Without data, the Categorical {name!r} needs its `levels`.")
-
-
-def _shared(priors: TermPriors, delta_f: float) -> TermPriors:
-    """Shrink the terms without an override until all together move f by at most ``delta_f``.
-
-    The sum is widest where every covariate is one step out, and there its variances add.
-    """
-    own = list(priors.overrides)
-    free = np.setdiff1d(np.arange(1, len(priors.mean)), own)
-    shift = np.abs(priors.mean[own]) @ priors.per_step[own]
-    spread = np.linalg.norm(priors.threshold[own] * priors.per_step[own])
-    if shift + spread >= delta_f * (1 if len(free) else 1 + 1e-12):
-        raise ValueError(
-            f"`thresholds` alone let f move by {shift + spread:.4g} over one step, which leaves "
-            f"nothing of the summed `delta_f`, {delta_f:g}; raise it or tighten them."
-        )
-    threshold = priors.threshold.copy()
-    left = max((1 - shift / delta_f) ** 2 - (spread / delta_f) ** 2, 0)
-    threshold[free] *= np.sqrt(left / max(len(free), 1))
-    return priors._replace(threshold=threshold)
 
 
 def _check_columns(response: object, covariates: object, categoricals: object) -> None:

@@ -17,8 +17,9 @@ from ..checks.rows import Rows, read_rows
 from ..model.arguments import listing
 from ..model.printing import described_setting
 from ..model.table import read_setting
+from ..results.arrays import Fit
 from ..results.container import Result
-from ..results.layout import Fit, read_result
+from ..results.layout import read_result
 from ..runtime import numerics
 from . import style
 

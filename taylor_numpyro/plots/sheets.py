@@ -16,8 +16,9 @@ from ..checks.rows import read_rows
 from ..model import arguments
 from ..model.printing import span
 from ..model.table import read_setting
+from ..results.arrays import Fit
 from ..results.container import Result
-from ..results.layout import Fit, read_result
+from ..results.layout import read_result
 from ..runtime import numerics
 from . import style
 from .panels import MAX_POINTS, draw_binned, draw_histogram, draw_prediction

@@ -12,6 +12,7 @@ import pandas as pd
 from ..model.regression import TaylorRegression
 from ..model.windows import Windows
 from . import layout
+from .arrays import SAMPLE_DIMS
 from .container import Result, pack
 
 FLAGS_MEAN = {
@@ -70,9 +71,7 @@ class Batch:
     @property
     def samples(self) -> dict[str, Any]:
         """The coordinates of chain and draw."""
-        sizes = zip(
-            layout.SAMPLE_DIMS, (self.options["chains"], self.options["draws"]), strict=True
-        )
+        sizes = zip(SAMPLE_DIMS, (self.options["chains"], self.options["draws"]), strict=True)
         return dict(self.coords) or {dim: pd.RangeIndex(size) for dim, size in sizes}
 
     def flagged(self, *names: str) -> np.ndarray:
@@ -166,7 +165,7 @@ def read_batch(idata: Result) -> Batch:
         layout.read_draws(model, drawn, dim) if kept else [],
         layout.read_stats(groups),
         None if kept else drawn["value"].transpose(dim, "parameter", "statistic").values,
-        {name: drawn.indexes[name] for name in layout.SAMPLE_DIMS if kept},
+        {name: drawn.indexes[name] for name in SAMPLE_DIMS if kept},
     )
 
 

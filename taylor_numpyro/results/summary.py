@@ -12,9 +12,10 @@ from ..diagnostics.convergence import convergence
 from ..model import arguments
 from ..model.regression import TaylorRegression
 from ..runtime import chunks, map_threads
+from .arrays import SAMPLE_DIMS
 from .batch import STATISTICS, Batch, read_batch, summarize
 from .container import Result
-from .layout import SAMPLE_DIMS, is_batch, read_result
+from .layout import is_batch, read_result
 
 _DIAGNOSTIC_FORMATS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
 

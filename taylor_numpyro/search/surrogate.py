@@ -2,9 +2,9 @@
 
 Points u are offsets in half-widths of the neighborhood. The terms of order k have a normal prior
 that makes their sum about ``sizes[k] · |u|^k``. One more order stands for the remainder, as noise
-that grows with distance, so that far runs fade out. What no polynomial can follow, as a plateau, is a
-roughness that grows as |u|³, so that it does not pass for σ. The sizes and σ maximize the evidence, under a
-wide prior about those that the last round found.
+that grows with distance, so that far runs fade out. What no polynomial can follow, as a plateau,
+is a roughness that grows as |u|³, so that it does not pass for σ. The sizes and σ maximize the
+evidence, under a wide prior about those that the last round found.
 """
 
 import dataclasses

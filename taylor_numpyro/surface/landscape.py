@@ -17,8 +17,9 @@ from ..model.table import Table, read_setting
 from ..polynomial.design import design_matrix
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import terms_of
+from ..results.arrays import SAMPLE_DIMS, Fit, as_index
 from ..results.container import Result
-from ..results.layout import SAMPLE_DIMS, Fit, as_index, read_result
+from ..results.layout import read_result
 from .lanes import value_at
 
 GOALS = {"maximum": 1.0, "minimum": -1.0}
