@@ -79,6 +79,14 @@ def plot_baselines(
             _draw_map(ax, found, along, own, title, maps)
         else:
             _draw_curve(ax, found, along, own, title, with_rows=place == 0)
+    if levels := [f"{name} {each.reference}" for name, each in found.model.categoricals.items()]:
+        panels[0].set_title(
+            f"at {arguments.listing(levels, 3)}",
+            loc="left",
+            fontsize="medium",
+            y=1.1,
+            **style.AS_TYPED,
+        )
     style.key(panels, ours=axes is None)
     return panels
 

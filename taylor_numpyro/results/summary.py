@@ -126,8 +126,17 @@ def _answers(answers: xr.Dataset, levels: list[float]) -> pd.DataFrame:
                 *found, below, above = np.nanquantile(
                     draws, [*levels, 0.16, 0.84], method="nearest"
                 )
-                spreads = (above - below) / 2, (found[-1] - found[0]) / 2, abs(found[1]) / 1e4, 1
-                spread = next(each for each in spreads if 0 < each < np.inf)
+                found = [float(each) for each in found]  # Infinity less itself is then quiet.
+                below, above = float(below), float(above)
+                spreads = (
+                    min(above - found[1], found[1] - below),
+                    (found[-1] - found[0]) / 2,
+                    abs(found[1]) / 1e4,
+                    1,
+                )
+                spread = next(
+                    each for each in spreads if 1e-9 * abs(found[0]) < each < np.inf or each == 1
+                )
                 decimals[row] = _decimals(spread, np.nan_to_num(found[1], posinf=0, neginf=0))
                 rows[row] = [*np.round(found, decimals[row]), np.nan]
     table = Summary(list(rows.values()), list(rows), [*_percents(levels), "value"])

@@ -1,16 +1,14 @@
 """From a user's model to the first trust region, and from a later one back to a model."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..model import arguments
 from ..model.covariate import MAX_TRANSFORMED_STEP
 from ..model.prior import ContainmentPrior
 from ..model.regression import TaylorRegression
-from ..surface.landscape import as_steps
+from ..surface.landscape import as_steps, read_bounds
 from .region import Region
 from .surrogate import Surrogate, top_order
 
@@ -22,18 +20,14 @@ _FARTHEST = {None: (-1e100, 1e100), "log": (1e-100, 1e100), "logit": (1e-15, 1 -
 
 def read_limits(model: TaylorRegression, bounds: Any) -> np.ndarray:
     """The low and the high ends, (2, M), in the user's units and within each transform's domain."""
-    if not isinstance(bounds, Mapping | None):
-        raise TypeError(f"`bounds` must map covariates to (low, high), not {bounds!r}.")
-    limits = np.array([_FARTHEST[each.transform] for each in model.covariates.values()])
-    for name, given in (bounds or {}).items():
-        at, what = arguments.place("bounds", name, list(model.covariates)), f"bounds[{name!r}]"
-        if np.shape(given) != (2,):
-            raise TypeError(f"`{what}` must be a pair (low, high), not {given!r}.")
-        ends = [far if end is None else end for end, far in zip(given, limits[at], strict=True)]
-        limits[at] = arguments.interval(what, np.clip(np.array(ends, float), *limits[at]))
-        if not limits[at, 0] <= (baseline := model.covariates[name].baseline) <= limits[at, 1]:
-            raise ValueError(f"The baseline of {name!r}, {baseline:g}, lies outside its bounds.")
-    return limits.T
+    farthest = np.array([_FARTHEST[each.transform] for each in model.covariates.values()]).T
+    limits = read_bounds(model.covariates, bounds, farthest, within_default=True)
+    for (name, each), (low, high) in zip(model.covariates.items(), limits.T, strict=True):
+        if not low <= each.baseline <= high:
+            raise ValueError(
+                f"The baseline of {name!r}, {each.baseline:g}, lies outside its bounds."
+            )
+    return limits
 
 
 def first_region(model: TaylorRegression, bounds: np.ndarray) -> Region:

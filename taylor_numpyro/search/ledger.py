@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..model.columns import column_names, read_columns
+from ..model.columns import column_names, read_columns, read_labels
 from ..model.regression import TaylorRegression
 from ..model.table import read_table
 from ..surface.landscape import as_steps
 
-_SAME_SETTING = 0.02  # in steps: a told row without a number may have been rounded this much
+_SAME_SETTING = 0.25  # in steps: how far rounding may have moved a proposed run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,41 +19,51 @@ class Ledger:
     """A run's number is its row."""
 
     x: np.ndarray  # (n, M), in the user's units
-    y: np.ndarray  # NaN for a failed or a pending run
-    told: np.ndarray
+    y: np.ndarray  # NaN unless it is done
+    status: np.ndarray  # "pending", "done", "failed" or "canceled"
+
+    @property
+    def told(self) -> np.ndarray:
+        return (self.status == "done") | (self.status == "failed")
+
+    @property
+    def pending(self) -> np.ndarray:
+        return self.status == "pending"
 
     def with_pending(self, x: np.ndarray) -> "Ledger":
-        blank = np.full(len(x), np.nan)
-        return Ledger(
-            np.vstack([self.x, x]), np.append(self.y, blank), np.append(self.told, blank == 0)
-        )
+        y, status = np.full(len(x), np.nan), np.full(len(x), "pending", object)
+        return Ledger(np.vstack([self.x, x]), np.append(self.y, y), np.append(self.status, status))
 
     def with_results(self, numbers: np.ndarray, x: np.ndarray, y: np.ndarray) -> "Ledger":
         """Numbers of -1 make new runs."""
         new = numbers < 0
         numbers = np.where(new, len(self.y) + new.cumsum() - 1, numbers)
         ledger = self.with_pending(x[new])
-        for erased in numbers[np.isnan(y) & np.isfinite(ledger.y[numbers])]:
-            raise ValueError(f"Run {erased} has a result, which a blank would erase; leave it out.")
-        ledger.x[numbers], ledger.y[numbers], ledger.told[numbers] = x, y, True
+        ledger.x[numbers], ledger.y[numbers] = x, y
+        ledger.status[numbers] = np.where(np.isnan(y), "failed", "done").tolist()
         return ledger
+
+    def without(self, numbers: Any) -> "Ledger":
+        """With some pending runs canceled."""
+        given = np.ravel(numbers)
+        for number in np.setdiff1d(given, np.flatnonzero(self.pending)).tolist():
+            raise ValueError(f"Only a pending run can be canceled, and {number!r} is none.")
+        canceled = np.isin(np.arange(len(self.y)), given)
+        return Ledger(self.x, self.y, np.where(canceled, "canceled", self.status))
 
     def changes_from(self, earlier: "Ledger") -> int:
         """How many results are new or corrected."""
         padded = earlier.with_pending(self.x[len(earlier.y) :])
-        same = (self.y == padded.y) | (np.isnan(self.y) & np.isnan(padded.y))
-        same &= (self.told == padded.told) & (self.x == padded.x).all(axis=1)
-        return int(np.count_nonzero(~same))
+        same = (self.status == padded.status) & np.isclose(self.y, padded.y, 1e-14, 0, True)
+        return int(np.count_nonzero(~(same & np.isclose(self.x, padded.x, 1e-14, 0).all(axis=1))))
 
     def table(self, model: TaylorRegression) -> pd.DataFrame:
-        status = np.select([~self.told, np.isnan(self.y)], ["pending", "failed"], "done")
-        frame = pd.DataFrame(self.x, columns=list(model.covariates)).rename_axis(
-            spare_name(model, "run")
-        )
-        return frame.assign(**{model.response: self.y, spare_name(model, "status"): status})
+        frame = pd.DataFrame(self.x, columns=list(model.covariates))
+        more = {model.response: self.y, _spare_name(model, "status"): self.status}
+        return frame.assign(**more).rename_axis(_spare_name(model, "run"))
 
 
-def spare_name(model: TaylorRegression, name: str) -> str:
+def _spare_name(model: TaylorRegression, name: str) -> str:
     """A column name of ours that none of the user's has."""
     while name in (model.response, *model.covariates):
         name += "_"
@@ -64,52 +74,77 @@ def read_results(
     model: TaylorRegression, ledger: Ledger, results: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The arguments of ``with_results``, for a table that a user tells."""
-    key, names = spare_name(model, "run"), column_names(results)
-    if isinstance(results, pd.DataFrame) and key not in names and results.index.name == key:
-        results, names = results.reset_index(), [key, *names]
-    wanted = [model.response, *[key] * (key in names)]
-    if key not in names or set(names) & set(model.covariates):
-        wanted += model.covariates
-    columns = dict(zip(wanted, read_columns(results, wanted, model.response), strict=True))
-    filled = ~np.isnan(np.array(list(columns.values()), float)).all(axis=0)
-    columns = {name: values[filled].astype(float) for name, values in columns.items()}
-    y = np.where(np.isfinite(y := columns[model.response]), y, np.nan)
-
-    numbers = np.nan_to_num(columns.get(key, np.full(len(y), np.nan)), nan=-1)
-    given = numbers[numbers != -1]
-    for number in np.setdiff1d(given, np.arange(len(ledger.y))):
-        raise ValueError(f"There is no run {number:g}; leave {key!r} blank for a run of your own.")
-    if len(np.unique(given)) < len(given):
+    key = _spare_name(model, "run")
+    columns = _read_sheet(model, results, key)
+    y, given = columns[model.response], columns.get(key, np.nan * columns[model.response])
+    numbered = ~np.isnan(given)
+    for number in np.setdiff1d(given[numbered], np.arange(len(ledger.y))):
+        raise ValueError(f"There is no run {number:g}; runs of your own take no {key!r} number.")
+    if len(np.unique(given[numbered])) < numbered.sum():
         raise ValueError(f"A run is told twice; leave {key!r} blank for a repeat of your own.")
-    numbers = numbers.astype(int)
-    if len(wanted) == 2 and key in wanted:
-        if (numbers < 0).any():
-            raise ValueError("A row has neither a run's number nor its settings.")
-        return numbers, ledger.x[numbers], y
-    for name in model.covariates:
-        if np.isnan(columns[name]).any():
-            raise ValueError(f"Column {name!r} has missing values; give each run its setting.")
-    if not len(y):
-        return numbers, ledger.x[:0], y
-    table = read_table(model, columns, response=False)
-    _match(model, ledger, numbers, table.x().T, y)
-    return numbers, table.x().T, y
+    numbers = np.where(numbered, given, -1).astype(int)
 
+    x = np.column_stack([columns.get(name, np.nan * y) for name in model.covariates])
+    x[numbered] = np.where(np.isnan(x[numbered]), ledger.x[numbers[numbered]], x[numbered])
+    if np.isnan(x).any():
+        raise ValueError(f"A row has neither a {key!r} number nor its whole setting.")
+    if len(y):
+        read_table(model, dict(zip(model.covariates, x.T, strict=True)), response=False)
+    steps, own = (as_steps(model.covariates.values(), each) for each in (ledger.x, x))
 
-def _match(
-    model: TaylorRegression, ledger: Ledger, numbers: np.ndarray, x: np.ndarray, y: np.ndarray
-) -> None:
-    """Give rows without a number that of a pending run with their setting, if there is one."""
-    covariates, waiting = model.covariates.values(), ~ledger.told
-    waiting[numbers[numbers >= 0]] = False
-    steps, own = as_steps(covariates, ledger.x), as_steps(covariates, x)
-    for row in np.flatnonzero(numbers < 0):
+    for row in np.flatnonzero(numbered):
+        number = numbers[row]
+        if ledger.status[number] == "done" and np.isnan(y[row]):
+            raise ValueError(f"Run {number} has a result, which a blank would erase; leave it out.")
+        moved = np.abs(steps[number] - own[row]).max() > 1e-3
+        if (
+            ledger.status[number] == "done"
+            and moved
+            and not np.isclose(y[row], ledger.y[number], 1e-12, 0)
+        ):
+            raise ValueError(
+                f"Run {number} has another setting and another result. For new runs, drop the "
+                f"{key!r} column or index. To correct both, tell one at a time."
+            )
+
+    waiting = ledger.pending & ~np.isin(np.arange(len(ledger.y)), numbers)
+    for row in np.flatnonzero(~numbered):
         apart = np.abs(steps - own[row]).max(axis=1)
+        same = np.flatnonzero((apart <= 1e-12) & (ledger.y == y[row]))
         if (near := np.flatnonzero(waiting & (apart <= _SAME_SETTING))).size:
             numbers[row] = near[apart[near].argmin()]
             waiting[numbers[row]] = False
-        elif (same := np.flatnonzero((apart <= 1e-12) & (ledger.y == y[row]))).size:
+        elif same.size and key not in columns:
             raise ValueError(
                 f"Row {row} repeats the setting and the result of run {same[0]}. Tell each result "
-                "once, or give the runs' numbers, with which telling again does no harm."
+                f"once or, if it is a true repeat, add a blank {key!r} column."
             )
+    return numbers, x, y
+
+
+def _read_sheet(model: TaylorRegression, results: Any, key: str) -> dict[str, np.ndarray]:
+    """The columns that it has, without the rows that are blank or marked as not run."""
+    names, status = column_names(results), _spare_name(model, "status")
+    if isinstance(results, pd.DataFrame) and key not in names and results.index.name == key:
+        results, names = results.reset_index(), [key, *names]
+    # A column that is only spelled otherwise is asked for too, so that it gets its hint.
+    spelled = {_plain(name) for name in names}
+    numbered = key in names or key in spelled - set(map(_plain, [model.response, *model.inputs]))
+    settings = [name for name in model.covariates if _plain(name) in spelled or not numbered]
+    wanted = [model.response, *[key] * numbered, *settings]
+    try:
+        columns = read_columns(results, wanted, model.response)
+    except ValueError as error:
+        error.add_note(f"For a failed run, leave {model.response!r} blank.")
+        raise
+    sheet = np.array(columns, float)
+    kept = ~np.isnan(sheet).all(axis=0)
+    if status in names:
+        marks = pd.Series(read_labels(results, status, beside=model.response).ravel())
+        kept &= ~(marks.isin(["pending", "canceled"]).to_numpy() & np.isnan(sheet[0]))
+    sheet[0, np.isinf(sheet[0])] = np.nan
+    return dict(zip(wanted, sheet[:, kept], strict=True))
+
+
+def _plain(name: object) -> str:
+    return str(name).strip().lower()

@@ -73,7 +73,7 @@ class Optimizer:
         self._seed, self._limits = arguments.integer("seed", seed, 0), read_limits(model, bounds)
         self._bounds = as_steps(model.covariates.values(), self._limits)
         self._path = [first_region(model, self._bounds)]
-        self._ledger = Ledger(self._limits[:0], np.empty(0), np.empty(0, bool))
+        self._ledger = Ledger(self._limits[:0], np.empty(0), np.empty(0, object))
         self._n_new = 0  # results since the path last grew
         self._kept: dict[str, Any] = {}  # what follows from those, until more are told
 
@@ -91,7 +91,7 @@ class Optimizer:
         ledger, region = self._ledger, self._region
         with numerics():
             pending, rng = (
-                self._steps(ledger.x[~ledger.told]),
+                self._steps(ledger.x[ledger.pending]),
                 random_stream(self._seed, len(ledger.y)),
             )
             x = self._values(proposed(region, self._surrogate, self._runs, pending, count, rng))
@@ -110,6 +110,10 @@ class Optimizer:
         """
         self._record(*read_results(self._start, self._ledger, results))
 
+    def cancel(self, runs: Any) -> None:
+        """Give up one pending run, or some, by number. Unlike a failure, this says nothing of f."""
+        self._ledger = self._ledger.without(runs)
+
     def _record(self, numbers: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
         ledger = self._ledger.with_results(numbers, x, y)
         if changes := ledger.changes_from(self._ledger):
@@ -120,9 +124,9 @@ class Optimizer:
         if not callable(objective):
             raise TypeError(f"`objective` must be a function of a dict, not {objective!r}.")
         for left in range(arguments.integer("budget", budget, 1), 0, -1):
-            if self._ledger.told.all():
+            if not self._ledger.pending.any():
                 self.ask(min(self._batch_size(), left))
-            number = self._ledger.told.argmin(keepdims=True)
+            number = self._ledger.pending.argmax(keepdims=True)
             x = self._ledger.x[number]
             found = objective(dict(zip(self._start.covariates, x[0].tolist(), strict=True)))
             y = np.ravel(np.nan if found is None else found)
@@ -153,7 +157,7 @@ class Optimizer:
 
     @property
     def runs(self) -> pd.DataFrame:
-        """Every run, with its response and its ``status``: done, failed or pending."""
+        """Every run, with its response and its ``status``: done, failed, pending or canceled."""
         return self._ledger.table(self._start)
 
     @property
@@ -213,7 +217,7 @@ class Optimizer:
         bounds = dict(zip(model.covariates, zip(*state["limits"], strict=True), strict=True))
         self, ledger = cls(model, bounds=bounds, **state["options"]), state["ledger"]
         x = np.reshape(ledger["x"], (-1, len(bounds)))
-        self._ledger = Ledger(x, np.array(ledger["y"], float), np.array(ledger["told"], bool))
+        self._ledger = Ledger(x, np.array(ledger["y"], float), np.array(ledger["status"], object))
         as_array: Any = np.array
         self._path = [
             Region(**{k: as_array(v)[()] for k, v in each.items()}) for each in state["path"]
@@ -229,11 +233,15 @@ class Optimizer:
             widths = np.ptp(self._values(self._region.box), axis=0) / 20
             pairs = zip(self.x.items(), widths, strict=True)
             setting = ", ".join(f"{name} = {show(at, width)}" for (name, at), width in pairs)
-            error = self._level[1]
-            lines.append(
-                f"Best so far: {setting}, where f is {show(self.value, error)} ± {error:.2g}."
+            status, error = self.status, self._level[1]
+            sure = status == "converged" and error < self._surrogate.sizes[0] / 1.5
+            size = (
+                f"{show(self.value, error)} ± {error:.2g}"
+                if sure
+                else f"roughly {show(self.value)}"
             )
-            lines.append(_STANDINGS[self.status].format(goal=self._goal))
+            lines.append(f"Best so far: {setting}, where f is {size}.")
+            lines.append(_STANDINGS[status].format(goal=self._goal))
         return "\n".join(lines)
 
     def _batch_size(self) -> int:

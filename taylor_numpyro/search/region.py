@@ -21,6 +21,7 @@ _FOCUS = 0.5  # the part of the neighborhood that a design is to inform
 _CENTER_EVERY, _NEAR = 10, 0.3  # One run in this many is at the baseline; in half-widths.
 _SMALLEST, _WIDEST = 1e-9, 1e6  # times the first neighborhood
 _WIDEST_AT_REST = 30.0
+_EARLIER_DATA = 2.5  # Runs this many half-widths from the first baseline set the start instead.
 
 
 class Runs(NamedTuple):
@@ -60,6 +61,14 @@ def advanced(path: Sequence[Region], runs: Runs, n_new: int, bounds: np.ndarray)
     good = np.isfinite(runs.values)
     if not good.any():
         return region.resized(min(most, max(_WIDEST_AT_REST / region.scale, 1)), bounds)
+    done, here = region.local(runs.points[good]), np.zeros((1, len(region.center)))
+    best_run = runs.points[good][runs.values[good].argmin()].clip(*bounds)
+    if len(path) == 1 and np.abs(done).max() > _EARLIER_DATA:
+        extent = max(np.median(np.ptp(done, axis=0)) / 2, 1)
+        region = dataclasses.replace(region, center=best_run).resized(extent, bounds)
+    elif _likely_to_fail(region, runs, here)[0] and np.abs(done).max(axis=1).min() > _NEAR:
+        retreat = dataclasses.replace(region, center=best_run, ceiling=np.inf)
+        return retreat.resized(max(1 / most, _SMALLEST / region.scale), bounds)
     model = region.surrogate(runs)
     margin = 3 * (np.linalg.norm(model.spread[0]) + model.sizes[0])
     if model.mean[0] - margin > region.ceiling:  # The last step made things worse.
@@ -71,7 +80,7 @@ def advanced(path: Sequence[Region], runs: Runs, n_new: int, bounds: np.ndarray)
     )
     factor = _factor(region, model, step, _held(model, step, center, bounds), most)
     inside = np.all((runs.points >= region.box[0]) & (runs.points <= region.box[1]), axis=1)
-    if inside.any() and good[inside].mean() < 0.5:
+    if inside.any() and good[inside].mean() < 0.3:
         factor = max(1 / most, _SMALLEST / region.scale)
     moved = {
         "center": center.clip(*region.box),
@@ -129,12 +138,15 @@ def _step(region: Region, model: Surrogate, runs: Runs) -> np.ndarray:
     ends = [polynomial_maxima(downhill, box * share)[0] for share in (1, 0.4)]
     shares = np.linspace(0, 1, 11)[:, None]
     points = np.vstack([*(shares * end for end in ends), tried])
+    if not good.all():  # The way down may be barred, so also look to the sides.
+        around = spread_over(box, 300, np.random.default_rng(len(good)))
+        points = np.vstack([points, around, around / 3])
     change = model.columns(points) - model.columns(0 * points[:1])
     doubt = np.sqrt(
         np.sum((change @ model.spread) ** 2, axis=1) + model.variances(points)[1:].sum(axis=0)
     )
     score = change @ model.mean + np.maximum(doubt - model.sizes[0], 0)
-    return points[np.where(_likely_to_fail(region, runs, points), np.inf, score).argmin()]
+    return points[np.lexsort((score, _likely_to_fail(region, runs, points)))[0]]
 
 
 def _factor(
@@ -166,8 +178,7 @@ def _likely_to_fail(
     from scipy.spatial import KDTree  # only here, since importing it is slow
 
     nearest = failed[KDTree(region.local(runs.points)).query(points, 3)[1]]
-    likely = (nearest.sum(axis=1) >= 2) | (nearest[:, 0] & wary)
-    return likely & ~likely.all()
+    return (nearest.sum(axis=1) >= 2) | (nearest[:, 0] & wary)
 
 
 def proposed(
@@ -185,7 +196,8 @@ def proposed(
     points = np.vstack(
         [spread_over(box, 100, rng), 0 * box[:1], (directions * lengths[:, None]).clip(*box)]
     )
-    points = points[~_likely_to_fail(region, runs, points, wary=True)]
+    if (safe := ~_likely_to_fail(region, runs, points, wary=True)).any():
+        points = points[safe]
 
     def rows(u: np.ndarray) -> np.ndarray:
         return model.columns(u) @ model.spread / np.sqrt(model.variances(u).sum(axis=0))[:, None]

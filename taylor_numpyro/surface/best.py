@@ -48,7 +48,7 @@ def best_setting(
         utility: What to optimize in place of the response. It takes a dict with NumPy arrays for
             the covariates and for each response without its noise, and works elementwise. NaN
             marks a setting as not allowed.
-        bounds: ``(low, high)`` for some covariates. The others keep to the neighborhood.
+        bounds: ``(low, high)`` for some covariates. None, and the others, keep to the neighborhood.
         fixed: As for ``stationary_point``.
 
     Returns:
@@ -177,6 +177,7 @@ class _Space:
             n: np.broadcast_to(x[..., i], shape) for i, n in enumerate(self.covariates)
         }
         for each in self.landscapes:
+            known = {n: c.reference for n, c in each.fit.model.categoricals.items()} | known
             known[each.fit.model.response] = each.at(draws, self.own(each, x))
         found = np.asarray(function(known), float)
         if found.shape != shape:

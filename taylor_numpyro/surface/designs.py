@@ -136,4 +136,4 @@ def _runs(model: TaylorRegression, blocks: list[np.ndarray], seed: int) -> pd.Da
             second = "2" if categorical.reference != "2" else "1"
             levels = [*categorical.known, second][:2]
         runs[name] = np.repeat(levels, list(map(len, blocks)))
-    return runs.rename_axis("run")
+    return runs

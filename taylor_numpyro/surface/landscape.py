@@ -104,7 +104,10 @@ def from_steps(covariates: Iterable[Covariate], u: np.ndarray) -> np.ndarray:
 
 
 def read_bounds(
-    covariates: Mapping[str, Covariate], bounds: Any, default: np.ndarray
+    covariates: Mapping[str, Covariate],
+    bounds: Any,
+    default: np.ndarray,
+    within_default: bool = False,
 ) -> np.ndarray:
     """The low and the high ends, (2, F), in the user's units."""
     if not isinstance(bounds, Mapping | None):
@@ -112,6 +115,11 @@ def read_bounds(
     ends = default.copy()
     for name, given in (bounds or {}).items():
         at = arguments.place("bounds", name, list(covariates))
+        if np.shape(given) == (2,):  # None keeps that end.
+            given = [
+                own if end is None else end for end, own in zip(given, ends[:, at], strict=True)
+            ]
+            given = np.clip(np.array(given, float), *ends[:, at]) if within_default else given
         ends[:, at] = arguments.interval(f"bounds[{name!r}]", given)
         covariates[name].require_domain(f"`bounds[{name!r}]`", *ends[:, at])
     return ends

@@ -92,4 +92,4 @@ def next_runs(
     )
     for name, categorical in model.categoricals.items():
         runs[name] = np.array(categorical.known, object)[runs[name]]
-    return runs.rename_axis("run")
+    return runs

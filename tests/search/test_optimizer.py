@@ -151,6 +151,8 @@ def test_real_settings_and_runs_of_ones_own_are_kept():
         ({"run": [0, 0], "y": [1, 2]}, "told twice"),
         ({"run": [1], "y": [None]}, "would erase"),
         ({"x1": [0.1], "x2": [0], "y": [10]}, "repeats the setting and the result of run 2"),
+        ({"run": [1], "x1": [3], "y": [2]}, "another setting and another result"),
+        ({"Run": [0], "x1": [0], "x2": [0], "y": [2]}, "Did you mean 'Run'"),
         ({"run": [0], "Y": [1]}, "Did you mean 'Y'"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -202,3 +204,39 @@ def test_an_exception_keeps_the_runs_so_far():
         tn.minimize(lambda v: [1, 2], BOWL.model(), budget=20)
     with pytest.raises(ValueError, match="outside its bounds"):
         tn.minimize(lambda v: 1, BOWL.model(), budget=20, bounds={"x1": (1, 2)})
+
+
+def test_a_design_told_to_a_search_adds_runs_and_erases_none():
+    search = started()
+    before = search.runs
+    search.tell(measured(tn.composite_design(BOWL.model())))
+    assert search.runs[: len(before)].equals(before)
+    assert len(search.runs) == len(before) + 14
+
+
+def test_rounded_pending_and_canceled_runs_and_true_repeats():
+    search = started(0)
+    runs = search.ask(4)
+    search.tell(measured(runs[:2].round(1)).reset_index(drop=True))
+    search.cancel(3)
+    search.tell(search.runs)
+    search.tell(search.runs[:1].reset_index().assign(run=None))
+    assert search.runs["status"].tolist() == ["done", "done", "pending", "canceled", "done"]
+    with pytest.raises(ValueError, match="Only a pending run"):
+        search.cancel([0])
+
+
+def test_earlier_data_from_far_off_set_the_start():
+    search = started(0)
+    earlier = np.random.default_rng(0).uniform([2, -3], [6, 0], (40, 2))
+    search.tell(measured(pd.DataFrame(earlier, columns=BOWL.names)))
+    assert_allclose(position(search), [3, -1], atol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_search_comes_back_from_where_every_run_fails(seed):
+    noisy = BOWL.on_dicts(seed)
+    search = tn.minimize(
+        lambda v: None if v["x1"] > 2 else noisy(v), BOWL.model(), budget=100, seed=seed
+    )
+    assert_allclose(position(search), [2, -1], atol=0.35)
