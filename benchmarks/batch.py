@@ -1,6 +1,7 @@
 """A batch against a loop of nutpie fits, and its time and memory from 100 baselines up.
 
-It runs on a GPU where JAX finds one. Without the peers' interpreter, it skips nutpie.
+It runs on a GPU where JAX finds one. Without the peers' interpreter, it skips nutpie. Its
+reading of memory needs Linux.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import time
 import warnings
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -86,15 +88,13 @@ def against_nutpie(python, window):
 
 def scaling(family, sampler, n_baselines, summaries_only):
     """Print the seconds of a call whose shapes have been compiled, and the process's peak."""
-    import resource
-
     import jax
 
     options = {"summaries_only": summaries_only}
     warm_up = n_baselines if jax.default_backend() != "cpu" else 100
     ours(family, sampler, warm_up, ROWS_A_BASELINE, seed=0, **options)
     seconds = ours(family, sampler, n_baselines, ROWS_A_BASELINE, seed=1, **options)[0]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # as Linux counts
+    peak = 1024e-9 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     print(
         f"| {jax.local_devices()[0].device_kind} | {sampler} | {n_baselines:,} "
         f"| {'summaries' if summaries_only else 'draws'} | {seconds:.3g} "
