@@ -13,6 +13,7 @@ from statistics import median
 import numpy as np
 import psutil
 
+from .batch import problem
 from .workloads import Workload
 
 
@@ -50,13 +51,49 @@ def public_calls(workload):
         "plot_retrodictive": lambda: rendered(tn.plot_retrodictive(results[0])),
         "plot_terms": lambda: rendered(tn.plot_terms(results[0])),
         "plot_prediction": lambda: rendered(tn.plot_prediction(results[0], "x0")),
+        "stationary_point": lambda: tn.stationary_point(results[0]),
+        "best_setting": lambda: tn.best_setting(results[0]),
+        "best_setting, a utility": lambda: tn.best_setting(
+            results[0], utility=lambda v: v["y"] - v["x0"] ** 2
+        ),
+        "canonical_analysis": lambda: tn.canonical_analysis(results[0]),
+        "ascent_path": lambda: tn.ascent_path(results[0]),
+        "next_runs, 20": lambda: tn.next_runs(results[0], 20),
+        "plot_surface": lambda: rendered(tn.plot_surface(results[0])),
         "save": lambda: tn.save(results[0], path),
         "load": lambda: tn.load(path),
     }
+    return first_and_repeated(calls)
+
+
+def first_and_repeated(calls):
     return {
         name: f"{1e3 * seconds(call):,.0f} / {1e3 * median(seconds(call) for _ in range(3)):,.0f}"
         for name, call in calls.items()
     }
+
+
+def batch_calls(n_baselines):
+    import taylor_numpyro as tn
+
+    (data, at), model, batches = (
+        problem("normal", n_baselines, 48, 0),
+        Workload("normal", 0, 1, 2).model(),
+        [],
+    )
+    grid, quiet = {"x0": at}, {"progress": False}
+    calls = {
+        "choose_half_width": lambda: tn.choose_half_width(model, data, baselines=grid, **quiet),
+        "fit_baselines": lambda: batches.append(
+            tn.fit_baselines(model, data, baselines=grid, half_width={"x0": 1}, **quiet)
+        ),
+        "summary": lambda: tn.summary(batches[0]),
+        "select": lambda: tn.select(batches[0], 5),
+        "predict, at the baselines": lambda: tn.predict(batches[0], grid),
+        "check": lambda: tn.check(batches[0]),
+        "plot_baselines": lambda: rendered(tn.plot_baselines(batches[0])),
+    }
+    return first_and_repeated(calls)
 
 
 @contextlib.contextmanager
@@ -122,6 +159,10 @@ if __name__ == "__main__":
     columns = [in_new_process(public_calls, workload) for workload in workloads]
     titles = (f"{w.family}, {w.n_rows:,} x {len(w.terms)}" for w in workloads)
     print("| First / repeated, ms |", " | ".join(titles), "|\n" + "|---" * 5 + "|")
+    for name in columns[0]:
+        print(f"| {name} |", " | ".join(column[name] for column in columns), "|")
+    columns = [in_new_process(batch_calls, count) for count in (100, 1000)]
+    print("\n| First / repeated, ms | 100 baselines | 1,000 |\n|---|---|---|")
     for name in columns[0]:
         print(f"| {name} |", " | ".join(column[name] for column in columns), "|")
     print("\n| Job | Seconds | GB beyond the data |\n|---|---|---|", flush=True)
