@@ -25,7 +25,7 @@ class Dependence(NamedTuple):
 
     @property
     def found(self) -> bool:
-        return self.p < _ALARM and abs(np.log(self.narrowing)) > np.log(_LEAST_NARROWING)
+        return bool(self.p < _ALARM and abs(np.log(self.narrowing)) > np.log(_LEAST_NARROWING))
 
 
 def dependence(

@@ -43,7 +43,7 @@ class Scatter(NamedTuple):
 
     @property
     def found(self) -> bool:
-        return self.p < _SCATTER_ALARM and abs(np.log(self.ratio)) > np.log(_LEAST_RATIO)
+        return bool(self.p < _SCATTER_ALARM and abs(np.log(self.ratio)) > np.log(_LEAST_RATIO))
 
 
 class Tails(NamedTuple):

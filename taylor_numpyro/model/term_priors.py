@@ -48,7 +48,7 @@ def term_priors(model: "TaylorRegression") -> TermPriors:
     steps = [1 if t.covariate is None else model.steps[t.covariate] for t in model.level_terms]
     bounds_of_levels = np.divide([term.move for term in model.level_terms], steps)
     added = np.zeros(len(steps)), bounds_of_levels, steps
-    mean, threshold, per_step = map(np.append, priors[:3], added)
+    mean, threshold, per_step = (np.append(*pair) for pair in zip(priors[:3], added, strict=True))
     return TermPriors(mean, threshold, per_step, overrides)
 
 

@@ -123,11 +123,8 @@ def _answers(answers: xr.Dataset, levels: list[float]) -> pd.DataFrame:
             elif len(others) == variable.ndim or np.isnan(draws).all():
                 rows[row] = [*blank, float(f"{draws[0]:.7g}")]
             else:
-                *found, below, above = np.nanquantile(
-                    draws, [*levels, 0.16, 0.84], method="nearest"
-                )
-                found = [float(each) for each in found]  # Infinity less itself is then quiet.
-                below, above = float(below), float(above)
+                ends = np.nanquantile(draws, [*levels, 0.16, 0.84], method="nearest")
+                *found, below, above = ends.tolist()  # As floats, infinity less itself is quiet.
                 spreads = (
                     min(above - found[1], found[1] - below),
                     (found[-1] - found[0]) / 2,
