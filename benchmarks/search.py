@@ -79,7 +79,7 @@ def round_seconds(objective, n_runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=15)
+    parser.add_argument("--seeds", type=int, default=11)
     parser.add_argument("--gp-seeds", type=int, default=3, help="each takes most of a minute")
     options = parser.parse_args()
     print(

@@ -47,8 +47,8 @@ def term_priors(model: "TaylorRegression") -> TermPriors:
     priors = _shared(priors, float(delta_f)) if model.prior.summed else priors
     steps = [1 if t.covariate is None else model.steps[t.covariate] for t in model.level_terms]
     bounds_of_levels = np.divide([term.move for term in model.level_terms], steps)
-    added = np.zeros(len(steps)), bounds_of_levels, steps
-    mean, threshold, per_step = (np.append(*pair) for pair in zip(priors[:3], added, strict=True))
+    mean = np.append(priors.mean, np.zeros(len(steps)))
+    threshold, per_step = np.append(priors.threshold, bounds_of_levels), np.append(per_step, steps)
     return TermPriors(mean, threshold, per_step, overrides)
 
 

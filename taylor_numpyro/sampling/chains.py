@@ -11,7 +11,7 @@ from .devices import Lockstep, Threaded
 from .nuts import BLOCK_DRAWS, N_STATS, Target
 from .problem import Settings
 
-STAT_TYPES = {
+STAT_TYPES: dict[str, Any] = {
     "energy": float,
     "acceptance_rate": float,
     "diverging": bool,
