@@ -107,7 +107,9 @@ def whitened_targets(
     has two continuous derivatives.
     """
     levels, n_terms = ndtr(_KNOTS), stack.singular.shape[1]
-    splines = np.array([each.quantile(levels) for each in marginals])[:, _PIECES] @ _B_SPLINE.T
+    # Unlike indexing, `take` lays out every stack alike, so the product rounds alike.
+    points = np.array([each.quantile(levels) for each in marginals]).take(_PIECES, axis=1)
+    splines = points @ _B_SPLINE.T
     fields = stack.rss, stack.n_rows, stack.singular, stack.surprise
     packed = np.column_stack([splines.reshape(len(splines), -1), *fields])
     depth = first_rung(n_terms + 1) + 2
