@@ -3,6 +3,7 @@
 from . import datasets
 from .checks.batch import baseline_table
 from .checks.binned import binned_table
+from .checks.calibration import calibration_table
 from .checks.check import check
 from .checks.containment import containment_table
 from .checks.histogram import histogram_table
@@ -20,6 +21,7 @@ from .errors import (
     UnidentifiedWarning,
 )
 from .fitting.baselines import baseline_grid, fit_baselines
+from .fitting.embedding import numpyro_model, sample_polynomial
 from .fitting.fit import fit
 from .fitting.groups import fit_groups
 from .fitting.members import select
@@ -29,12 +31,15 @@ from .fitting.prior import sample_prior
 from .fitting.slopes import slopes
 from .fitting.widths import choose_half_width
 from .model.categorical import Categorical
+from .model.continuous import LogNormal, Normal, StudentT
+from .model.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
 from .model.covariate import Covariate
-from .model.families import Normal, StudentT
+from .model.hierarchy import Hierarchy
 from .model.prior import ContainmentPrior
 from .model.regression import TaylorRegression
+from .model.scatter import Scatter
 from .plots.baselines import plot_baselines
-from .plots.panels import plot_binned, plot_histogram, plot_prediction
+from .plots.panels import plot_binned, plot_calibration, plot_histogram, plot_prediction
 from .plots.sheets import plot_prior, plot_retrodictive
 from .plots.surfaces import plot_profiles, plot_search, plot_surface
 from .plots.terms import plot_terms
@@ -57,17 +62,24 @@ from .surface.stationary import canonical_analysis, stationary_point
 
 __all__ = [
     "BatchWarning",
+    "Bernoulli",
+    "Binomial",
     "Categorical",
     "ContainmentPrior",
     "ConvergenceWarning",
     "Covariate",
     "ExtrapolationWarning",
+    "Hierarchy",
+    "LogNormal",
     "MultimodalWarning",
+    "NegativeBinomial",
     "NoNoiseWarning",
     "Normal",
     "Optimizer",
+    "Poisson",
     "Polynomial",
     "PriorConflictWarning",
+    "Scatter",
     "StudentT",
     "TaylorRegression",
     "TaylorWarning",
@@ -78,6 +90,7 @@ __all__ = [
     "best_setting",
     "binned_table",
     "box_behnken_design",
+    "calibration_table",
     "canonical_analysis",
     "check",
     "choose_half_width",
@@ -98,8 +111,10 @@ __all__ = [
     "maximize",
     "minimize",
     "next_runs",
+    "numpyro_model",
     "plot_baselines",
     "plot_binned",
+    "plot_calibration",
     "plot_histogram",
     "plot_prediction",
     "plot_prior",
@@ -113,6 +128,7 @@ __all__ = [
     "prediction_table",
     "relevance",
     "relevance_table",
+    "sample_polynomial",
     "sample_prior",
     "save",
     "select",

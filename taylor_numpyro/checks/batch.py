@@ -49,7 +49,8 @@ def baseline_table(batch: Result, *, terms: Sequence[str] | None = None) -> pd.D
     Returns:
         A row for each fit and term: the fit's place, ``n_obs`` and ``flags``; the quantiles ``10%``
         to ``90%``, which are NaN without an estimate; and ``order_too_low``, from ``check``'s test.
-        Derivatives are in transformed units where a covariate has a transform.
+        Derivatives are in transformed units where a covariate has a transform, and f is on the link
+        scale.
 
     >>> tn.baseline_table(batch).loc[0].index.tolist()
     ['f', 'd1f[temperature]', 'd2f[temperature,temperature]']
@@ -66,7 +67,7 @@ def varying(batch: Batch) -> list[int]:
 def chosen_terms(batch: Batch, terms: Sequence[str] | None) -> dict[str, int]:
     """Each name with its place among the parameters."""
     model, along = batch.model, set(varying(batch))
-    names = [*term_form(model, "derivative")[0], *model.family.parameters]
+    names = term_form(model, "derivative")[0]
     if terms is None:
         return {
             names[at]: at
@@ -84,10 +85,10 @@ def derivatives(batch: Batch, terms: dict[str, int]) -> pd.DataFrame:
     model, too_low = batch.model, np.zeros(len(batch), bool)
     with numerics(), progress_bar(None, "Testing the order", len(batch), "fit") as bar:
         for fit in np.flatnonzero(batch.estimated).tolist():
-            data = examined(batch.windows.table_of(fit))
+            data = examined(batch.windows.table_of(fit), batch.means(fit))
             too_low[fit] = hints_of_order(data) and examine(data, 0.0).order_too_low
             bar.update()
     table = batch_summary(batch, "derivative", LEVELS.tolist()).drop(columns=["mean", "sd"])
-    width = len(model.parameter_names)
+    width = model.parameters.size
     picked = width * np.arange(len(batch))[:, None] + np.array(list(terms.values()), int)
     return table.iloc[picked.ravel()].assign(order_too_low=too_low.repeat(len(terms)))

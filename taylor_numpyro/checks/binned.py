@@ -30,6 +30,9 @@ def binned_table(
 ) -> pd.DataFrame:
     """The table behind ``plot_binned``: the median response in each bin of a column.
 
+    For counts it is their total over the total trials, exposure or rows. For a lognormal it is of
+    the response's log.
+
     Args:
         idata: A result of ``fit``, or of ``sample_prior``, whose medians are of f itself.
         against: A covariate, or any column of ``data``: numbers, dates, or up to 60 labels. Rows
@@ -61,7 +64,7 @@ def binned(
     rows = replicates.rows
     if against is None and rows.fit.is_prior:
         raise ValueError("A prior has no fitted values; name a column in `against`.")
-    column = pd.Series(replicates.fitted) if against is None else rows.column(against)
+    column = pd.Series(replicates.level) if against is None else rows.column(against)
     covariate = rows.fit.model.covariates.get(against or "", _UNTRANSFORMED)
     codes, table = _bins(column, repr(against), covariate, bins)
     order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
@@ -78,7 +81,13 @@ def binned(
             output[:, at] = (inside[:, len(member) // 2] + inside[:, (len(member) - 1) // 2]) / 2
         return output
 
-    observed, simulated = replicates.compare(medians, residuals)
+    def rates(values: np.ndarray) -> np.ndarray:
+        starts = counts.cumsum() - counts
+        sizes = np.add.reduceat(rows.sizes[order], starts)
+        return np.add.reduceat(values[:, order], starts, axis=1) / np.where(sizes, sizes, np.nan)
+
+    counted = rows.fit.model.family.discrete and not rows.fit.is_prior
+    observed, simulated = replicates.compare(rates if counted else medians, residuals)
     columns = {name: values[used] for name, values in table.items()} | {"count": counts}
     seen = {} if observed is None else {"observed": observed}
     return pd.DataFrame(columns | seen | ribbons(simulated))

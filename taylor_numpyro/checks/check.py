@@ -20,7 +20,7 @@ from .held_out import held_out_verdicts
 from .prior_verdict import prior_verdict
 from .report import Report, Verdict
 from .residual_verdicts import residual_verdicts
-from .rows import Rows, examined, read_rows
+from .rows import Rows, read_rows
 
 _MAX_VALUES = 2**23  # rows × terms of the next order, held at once
 _MAX_ROWS = 400_000
@@ -47,7 +47,8 @@ def check(
         ``status``, which is ``"pass"``, ``"fail"`` or ``"skipped"``, and a ``message``, for
         ``"convergence"``, ``"order"``, ``"tails"``, ``"scatter"``, ``"independence"`` and
         ``"prior"``. ``report.ok`` means that none failed, and ``report.failed`` lists the
-        failures in the order to fix them.
+        failures in the order to fix them. For counts, ``"scatter"`` tests for overdispersion, and
+        ``"tails"`` for too many zeros.
 
         For a batch, a pandas table with a row for each fit: its place, ``n_obs``, ``flags``, the
         six statuses, ``ok`` for no failure and no flag, and a ``message`` on what to fix first.
@@ -68,8 +69,7 @@ def check(
 def _report(given: Rows, group: str | None = None) -> Report:
     rows = _affordable(given)
     groups = None if group is None else _codes(rows.column(group))
-    model, table = rows.fit.model, rows.table
-    findings = examine(examined(table), model.family.heaviest, groups)
+    findings = examine(rows.examined(), rows.fit.model.family.heaviest, groups)
     verdicts = residual_verdicts(rows, findings, group)
     if rows.held_out:
         verdicts |= held_out_verdicts(rows, verdicts)
@@ -83,13 +83,13 @@ def _report(given: Rows, group: str | None = None) -> Report:
 
 def _affordable(rows: Rows) -> Rows:
     """All rows, or else runs spread over them, and the run that has the largest residual."""
-    width = columns_tried(len(rows.fit.model.covariates), rows.fit.model.order)
-    width += len(rows.fit.model.level_terms)
+    model = rows.fit.model
+    width = columns_tried(model.terms) + model.n_coefficients - len(model.terms)
     count = min(max(_MAX_VALUES // width, 2 * width), _MAX_ROWS)
     if len(rows) <= count:
         return rows
     n_runs = -(-len(rows) // _RUN)
-    worst = np.abs(rows.table.y() - rows.fitted()).argmax() // _RUN
+    worst = np.abs(rows.table.outcome() - rows.expected()).argmax() // _RUN
     runs = np.union1d(np.linspace(0, n_runs - 1, count // _RUN).astype(int), worst)
     picked = (_RUN * runs[:, None] + np.arange(_RUN)).ravel()
     return rows.take(picked[picked < len(rows)])
@@ -110,7 +110,7 @@ def _convergence_verdict(fit: Fit) -> Verdict:
     if not (stats := fit.stats):
         return Verdict("skipped", "The result has lost its `sample_stats`.")
     found = convergence(np.moveaxis(fit.values, 0, -1))
-    if faults := convergence_faults(fit.model.parameter_names, found, stats):
+    if faults := convergence_faults(fit.model.parameters.names, found, stats):
         return Verdict("fail", faults)
     return Verdict(
         "pass",

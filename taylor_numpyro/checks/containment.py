@@ -6,7 +6,7 @@ from scipy.special import ndtr
 
 from ..model import arguments
 from ..model.regression import TaylorRegression
-from ..polynomial.design import design_matrix
+from ..polynomial.design import design_of
 from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import chunks
@@ -29,7 +29,7 @@ def containment_table(prior: Result, *, bounds: tuple[float, float] | None = Non
     Returns:
         The bounds ``low`` and ``high`` and the exact probability ``outside`` them, for f at the
         baseline, for its change over a step of each covariate and of all at once, and for f at a
-        random one of the rows.
+        random one of the rows. All are on the link scale, and for the typical group.
 
     >>> table = tn.containment_table(tn.sample_prior(model))
     >>> table["outside"].round(2).tolist()[:5]
@@ -37,7 +37,7 @@ def containment_table(prior: Result, *, bounds: tuple[float, float] | None = Non
     """
     fit = read_result(prior, prior=True)
     model, reach = fit.model, step_bound(fit.model)
-    baseline = design_matrix(np.zeros((1, len(model.steps))), model.order)
+    baseline = design_of(np.zeros((len(model.steps), 1)), model.terms)
     low, high = model.prior.intercept
     rows = {"f at the baseline": (low, high, _outside(model, baseline, low, high)[0])}
 
@@ -45,10 +45,11 @@ def containment_table(prior: Result, *, bounds: tuple[float, float] | None = Non
         steps = dict(zip(model.covariates, np.diag(model.steps), strict=True))
         moves = {f"a step of {name}": step for name, step in steps.items()}
         if len(steps) > 1:
-            signs = np.copysign(1, model.priors.mean[model.terms.blocks[1]])
+            slopes = model.terms.blocks[1]
+            signs = np.copysign(1, model.priors.mean[slopes] @ model.terms.exponents[slopes])
             moves["a step of all at once"] = signs * model.steps
         for label, step in moves.items():
-            change = design_matrix(np.array([step, -step]), model.order) - baseline
+            change = design_of(np.column_stack([step, -step]), model.terms) - baseline
             rows[label] = (-reach, reach, _outside(model, change, -reach, reach).max())
 
     low, high = (

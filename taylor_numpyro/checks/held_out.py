@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from ..diagnostics.order import model_basis
-from ..diagnostics.residuals import standardized
+from ..diagnostics.order import model_basis, scaled
 from ..fitting.scope import scope_of
 from .replicates import Replicates
-from .report import Verdict, chance
-from .residual_verdicts import deferred
+from .report import Verdict, chance_among, deferred
 from .rows import Rows
 
 _MAX_ROWS = 2000
@@ -22,13 +20,16 @@ def held_out_verdicts(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Ver
     assert replicates.observed is not None
     residuals = np.vstack([replicates.observed, replicates.simulated])
     unit = np.median(np.abs(replicates.simulated), axis=0) / 0.6745  # each row's predictive sd
+    if discrete := rows.fit.model.family.discrete:
+        unit = np.sqrt(replicates.simulated.var(axis=0) + 0.04)
     misses, dx = np.clip(residuals / unit, -_CLIP, _CLIP), replicates.rows.table.dx()
-    levels = replicates.rows.table.level_columns()
+    levels = replicates.rows.table.other_columns()
 
     def test(among: np.ndarray | slice) -> tuple[float, str]:
-        basis = model_basis(standardized(dx[:, among]), rows.fit.model.order, levels[:, among])
+        terms = rows.fit.model.terms
+        basis = model_basis(scaled(dx[:, among], terms), terms, levels[:, among])
         parts = misses[:, among] @ basis.T
-        return _rank(np.sum(parts**2 / parts[1:].var(axis=0), axis=1))
+        return _rank(np.sum(parts**2 / (parts[1:].var(axis=0) + 1e-12), axis=1))
 
     (p, text), order = test(slice(None)), verdicts["order"]
     if p < _ALARM:
@@ -55,6 +56,8 @@ def held_out_verdicts(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Ver
         own = f" {order.message}" * (order.status == "pass")
         order = Verdict("pass", f"The fit predicts the held-out rows ({text}).{own}")
 
+    if discrete:  # Their dispersion has its own test.
+        return {"order": order}
     sizes = np.median(np.abs(residuals / unit), axis=1)
     (p, text), ratio = _rank(sizes), sizes[0] / np.median(sizes[1:])
     if p >= _ALARM or ratio < _LEAST_RATIO or verdicts["scatter"].status == "fail":
@@ -71,6 +74,5 @@ def held_out_verdicts(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Ver
 
 
 def _rank(statistics: np.ndarray) -> tuple[float, str]:
-    """The share of simulated statistics that reach the first, observed one; also in words."""
-    p = float(np.mean(statistics[1:] >= statistics[0]))
-    return p, chance(p) if p else f"p<{1 / (len(statistics) - 1):g}"
+    """The first statistic is the observed one."""
+    return chance_among(statistics[1:] >= statistics[0])

@@ -26,6 +26,8 @@ def histogram_table(
 ) -> pd.DataFrame:
     """The table behind ``plot_histogram``: how many rows fall in each bin.
 
+    For a lognormal it is of the response's log.
+
     Args:
         idata: A result of ``fit`` or of ``sample_prior``.
         data: Held-out rows. By default, the result's own.
@@ -72,6 +74,11 @@ def _edges(replicates: Replicates, residuals: bool, bins: Any) -> np.ndarray:
     if observed is not None:
         ends.append(_ends(observed + offset, 0))
     low, high = np.min(ends), np.max(ends)
+    if observed is not None and not residuals and replicates.rows.fit.model.family.discrete:
+        most = 30 if bins is None else arguments.bin_count("bins", bins)
+        first, last = max(round(low), 0), max(round(high), round(low) + 1)
+        width = -(-(last + 1 - first) // most)
+        return np.arange(first, last + width + 1, width) - 0.5
     if bins is not None:
         return np.linspace(low, high, arguments.bin_count("bins", bins) + 1)
     count = 40 if observed is None else int(np.clip(1.5 * np.sqrt(n_rows), 6, 40))
@@ -79,7 +86,7 @@ def _edges(replicates: Replicates, residuals: bool, bins: Any) -> np.ndarray:
     if (
         observed is not None
         and not residuals
-        and len(values := np.unique(replicates.rows.table.y())) > 1
+        and len(values := np.unique(replicates.rows.table.outcome())) > 1
     ):
         grain = np.diff(values).min()
         if width / 20 < grain < 5 * width and 2 * len(values) < n_rows:

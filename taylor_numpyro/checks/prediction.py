@@ -31,7 +31,7 @@ def prediction_table(
     *,
     at: Mapping[str, Any] | None = None,
     limits: tuple[float, float] | None = None,
-    variable: Literal["y", "mu"] = "y",
+    variable: Literal["y", "mu"] | None = None,
     functions: int = 0,
     seed: int = 0,
 ) -> pd.DataFrame:
@@ -41,11 +41,14 @@ def prediction_table(
         idata: A result of ``fit`` or of ``sample_prior``.
         along: The covariate that varies. With only one, it need not be named.
         at: Values for the other covariates. By default each is at its baseline or, if a fit's
-            neighborhood does not hold that, at the nearest edge. A categorical is at its reference.
+            neighborhood does not hold that, at the nearest edge. A categorical is at its reference,
+            the group is the typical one, and a linear column is at 0.
         limits: The range of ``along``. By default the neighborhood, and a quarter of it more on
             each side.
-        variable: ``"y"`` for a new response, with its noise, or ``"mu"`` for the polynomial.
-        functions: How many draws of the polynomial to add.
+        variable: ``"y"`` for a new response, with its noise, or ``"mu"``. By default ``"y"``,
+            except for a response of 0 or 1. It has the fitted rows' median errors, trials or
+            exposure, and is given as a share of the trials or for each unit of exposure.
+        functions: How many draws of mu to add.
         seed: For the noise.
 
     Returns:
@@ -66,7 +69,7 @@ class Slice:
 
     fit: Fit
     index: int
-    point: np.ndarray  # the covariates in the user's units, then any categoricals' codes
+    point: np.ndarray  # the covariates in the user's units, then the other inputs
 
     @property
     def name(self) -> str:
@@ -83,11 +86,16 @@ class Slice:
         ends = np.append(self.covariate.value([low - reach, high + reach]), also)
         return ends.min(), ends.max()
 
+    def variable(self, given: str | None) -> str:
+        """What to show."""
+        usual = "mu" if self.fit.model.family.name == "bernoulli" else "y"
+        return arguments.choice("variable", usual if given is None else given, ("y", "mu"))
+
     def table(
-        self, limits: tuple[float, float] | None, variable: str, functions: int, seed: int
+        self, limits: tuple[float, float] | None, variable: str | None, functions: int, seed: int
     ) -> pd.DataFrame:
         """See ``prediction_table``."""
-        which = ("mu", "y").index(arguments.choice("variable", variable, ("y", "mu")))
+        which = ("mu", "y").index(self.variable(variable))
         if arguments.integer("functions", functions, 0) > MAX_FUNCTIONS:
             raise ValueError(f"`functions` is {functions:,}, and the limit is {MAX_FUNCTIONS:,}.")
         low, high = (
@@ -99,21 +107,29 @@ class Slice:
 
         fit, points = self.fit, self._points(x)
         bands = quantiles_at(fit, points, LEVELS, predictive_stream(fit, points, seed), False)
+        bands[1] /= fit.model.family.size(points.given())
         columns = {"x": x, "in_scope": scope_of(fit, points)[0]}
         columns |= zip(COLUMNS, bands[which], strict=True)
         if functions:
-            draws = location(fit.thinned(functions), points).T
+            draws = fit.model.family.link.mu(location(fit.thinned(functions), points).T)
             columns |= {f"draw {number}": values for number, values in enumerate(draws)}
         return pd.DataFrame(columns)
 
     def moved(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's x and y, after moving it onto the line with its residual unchanged."""
+        """Each row's x and y, after moving it onto the line with its residual on the link scale."""
         x = rows.table.column(self.index)
         on_line = dataclasses.replace(rows, table=self._points(x))
-        return x, rows.table.y() + (on_line.fitted() - rows.fitted())
+        link = self.fit.model.family.link
+        with np.errstate(divide="ignore", invalid="ignore"):  # A count of 0 stays there.
+            seen = link.f(rows.table.y() / rows.sizes)
+        return x, link.mu(seen + (on_line.fitted() - rows.fitted()))
 
     def _points(self, x: np.ndarray) -> Table:
         columns = [x if i == self.index else np.full(len(x), v) for i, v in enumerate(self.point)]
+        for role, values in self.fit.table.given().items():
+            if role != "times":
+                usual = np.quantile(values[values > 0], 0.5, method="lower") if values.any() else 1
+                columns.append(np.full(len(x), usual))
         return Table(self.fit.model, columns)
 
 

@@ -6,17 +6,18 @@ from ..diagnostics.examination import Findings
 from ..diagnostics.order import MAX_NEW_TERMS
 from ..diagnostics.reduction import Reduction, reduce, triangle
 from ..diagnostics.sensitivity import moments, widened
-from ..fitting.doubts import prior_faults
+from ..fitting.conflicts import prior_faults
+from ..fitting.pointwise import location
 from ..fitting.units import StandardUnits
 from ..model.arguments import listing
+from ..model.parameters import priors_of
 from ..model.table import Table
 from ..polynomial.design import monomials
 from ..polynomial.terms import count_terms
 from ..results.arrays import Fit
 from ..sampling.marginal import tabulate
-from .report import Verdict
-from .residual_verdicts import deferred
-from .rows import Rows, read_rows
+from .report import Verdict, deferred
+from .rows import Rows
 
 _WIDER = 10
 _LEFT_AT_PRIOR = 0.7  # of the prior's sd: the data have removed under half of the variance
@@ -29,22 +30,28 @@ def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) 
     fit = rows.fit
     reduction = _reduction(fit)
     influence = _influence(fit, reduction)
-    if not (faults := prior_faults(fit.model, reduction)):
+    means = (fit.flat.mean(axis=1) / priors_of(fit.model).scale)[: fit.model.parameters.n_shared]
+    if not (faults := prior_faults(fit.model, reduction, means)):
         return Verdict("pass", f"The data do not contradict it. {influence}")
     verdict = Verdict("fail", f"The data contradict it: {faults} {influence}")
     causes = [name for name in ("order", "tails") if verdicts[name].status == "fail"]
-    if causes and not rows.held_out and not prior_faults(fit.model, _mended(rows, findings)):
+    if (
+        causes
+        and not rows.held_out
+        and (not fit.model.plain or not prior_faults(fit.model, _mended(rows, findings), means))
+    ):
         return deferred(verdict, causes[0])
     return verdict
 
 
 def _reduction(fit: Fit) -> Reduction:
     """As ``fit`` made it for its warning."""
-    problem = StandardUnits(fit.table).problem
+    if not fit.model.plain:
+        return StandardUnits(fit.table).working(fit.flat.mean(axis=1)).reduction(len(fit.table))
+    problem = StandardUnits(fit.table).streamed
     if "nu" in fit.noise:  # Take the best of a few draws, since the mean may lie between modes.
         few, unit = fit.thinned(8), fit.model.sigma_scale
-        values = read_rows(fit, None, "raise").values(few.coefficients.T)
-        residuals = (fit.table.y() - values.T) / unit
+        residuals = (fit.table.y() - location(few, fit.table).T) / unit
         best = np.median(np.abs(residuals), axis=1).argmin()
         sigma, nu = (np.median(fit.noise[name]) for name in ("sigma", "nu"))
         problem = problem.without_outliers(residuals[best], sigma / unit, 1 / nu)
@@ -54,13 +61,11 @@ def _reduction(fit: Fit) -> Reduction:
 def _mended(rows: Rows, findings: Findings) -> Reduction:
     """The rows with their outliers pulled in, and with the missing orders fitted away."""
     model, dx = rows.fit.model, rows.table.dx()
-    problem = StandardUnits(
-        Table(model, [*rows.table.compact().columns[:-1], findings.cleaned])
-    ).problem
-    order, n_terms = findings.climb.order, len(model.terms)
-    if (n_more := count_terms(len(dx), order) - n_terms) > min(
-        len(rows) - model.n_coefficients, MAX_NEW_TERMS
-    ):
+    cleaned = model.family.link.mu(findings.cleaned)
+    problem = StandardUnits(Table(model, [*rows.table.compact().columns[:-1], cleaned])).streamed
+    order, n_terms = findings.climb.order, count_terms(len(dx), model.order)
+    n_more = count_terms(len(dx), order) - n_terms
+    if n_more > min(len(rows) - model.n_coefficients, MAX_NEW_TERMS):
         order, n_more = model.order, 0
     steps = dx / model.steps[:, None]
 
@@ -73,10 +78,12 @@ def _mended(rows: Rows, findings: Findings) -> Reduction:
 
 def _influence(fit: Fit, reduction: Reduction) -> str:
     model = fit.model
-    names = np.array([*model.coefficient_names, "sigma"], object)
+    names = np.array([*model.parameters.names[: model.n_coefficients], "sigma"], object)
     kept = fit.coefficients.std(axis=0) > _LEFT_AT_PRIOR * model.priors.sd
     (mean, sd), (wide_mean, wide_sd) = (_moments(reduction, factor) for factor in (1, _WIDER))
     shift, stretch = np.abs(wide_mean - mean) / sd, wide_sd / sd
+    if "sigma" not in model.scales or "errors" in model.family.columns:  # It was pinned.
+        shift, stretch = shift[:-1], stretch[:-1]
     moved = [
         f"{names[at]} moves by {shift[at]:.2g} sds"
         if shift[at] > max(_MOVED, stretch[at] - 1)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..model import arguments
 from ..model.regression import TaylorRegression
-from ..polynomial.polynomial import Polynomial
+from ..model.table import read_setting
 from ..polynomial.terms import Terms
 from ..results.arrays import SAMPLE_DIMS, Fit, as_index
 from ..results.container import Result
@@ -26,7 +26,8 @@ def relevance(idata: Result, size: float) -> xr.Dataset:
     same for f, as that covariate crosses its range and the others stand wherever it matters most,
     so that a pure interaction counts. Noise can only add to a move: where the data say little, it
     is large, and the covariate cannot be ruled out. A 0/1 covariate takes no values in between.
-    A categorical's move is the widest gap between two of its levels.
+    A categorical's move is the widest gap between two of its levels, and a linear column's is over
+    its range. Under a link all moves are of f, not of mu.
 
     Args:
         idata: A result.
@@ -40,26 +41,31 @@ def relevance(idata: Result, size: float) -> xr.Dataset:
     array([1., 1., 1.])
     """
     fit, size = read_result(idata), arguments.positive("size", size)
-    model, f = fit.model, fit.polynomial
+    model, n_terms = fit.model, len(fit.model.terms)
     pairs = zip(model.covariates.values(), fit.neighborhood, strict=True)
     box = np.array([covariate.offset(ends) for covariate, ends in pairs])
     with numerics():
-        weights = f.coefficients * model.terms.multiplicity
+        weights = fit.coefficients[:, :n_terms] * model.terms.multiplicity
         binary = np.array([np.isin(fit.table.column(i), (0, 1)).all() for i in range(len(box))])
         binary &= (fit.neighborhood == (0, 1)).all(axis=1)
-        levels = [fit.polynomial_at(codes) for codes in _levels_with_slopes(model)]
+        levels = [
+            fit.polynomial_at(at).coefficients[:, model.terms.places] for at in _settings(model)
+        ]
 
         def covariate_move(index: int) -> np.ndarray:
             return np.max([_covariate_move(g, model.terms, box, binary, index) for g in levels], 0)
 
         ranges = [1 if t.covariate is None else np.ptp(box[t.covariate]) for t in model.level_terms]
+        ranges += np.ptp(fit.table.named(model.linear), axis=1).tolist()
+        others = np.abs(fit.coefficients[:, n_terms:]) * ranges
+        linear = others[:, len(model.level_terms) :]
         by_term = (np.abs(weights) * _monomial_ranges(model.terms, box))[:, 1:]
         by_level = (_categorical_move(fit, box, index) for index in range(len(model.categoricals)))
         moves = {
             "covariate": np.column_stack(
-                [*map_threads(covariate_move, range(len(box))), *by_level]
+                [*map_threads(covariate_move, range(len(box))), *by_level, linear]
             ),
-            "term": np.hstack([by_term, np.abs(fit.level_draws.T) * ranges]),
+            "term": np.hstack([by_term, others]),
         }
     variables: dict[str, tuple] = {}
     for dim, move in moves.items():
@@ -68,7 +74,10 @@ def relevance(idata: Result, size: float) -> xr.Dataset:
             move.reshape(*fit.sample_shape, move.shape[1]),
         )
         variables[f"{dim}_probability"] = dim, np.mean(move > size, axis=0)
-    labels = {"covariate": model.inputs, "term": model.coefficient_names[1:]}
+    labels = {
+        "covariate": (*model.covariates, *model.categoricals, *model.linear),
+        "term": model.parameters.names[1 : model.n_coefficients],
+    }
     return xr.Dataset(
         variables, fit.samples | {dim: as_index(each) for dim, each in labels.items()}
     )
@@ -91,10 +100,12 @@ def relevance_table(idata: Result, size: float) -> pd.DataFrame:
     return pd.concat(tables, names=["kind", "name"])
 
 
-def _levels_with_slopes(model: TaylorRegression) -> list[tuple[int, ...]]:
+def _settings(model: TaylorRegression) -> list[np.ndarray]:
     """The combinations of levels that have slopes of their own, or the first of them."""
     codes = [range(len(each.known) if each.slopes else 1) for each in model.categoricals.values()]
-    return list(itertools.islice(itertools.product(*codes), _SETTINGS))
+    rest = read_setting(model, "", None)[len(model.covariates) + len(codes) :]
+    combinations = itertools.islice(itertools.product(*codes), _SETTINGS)
+    return [np.r_[model.center, each, rest] for each in combinations]
 
 
 def _categorical_move(fit: Fit, box: np.ndarray, index: int) -> np.ndarray:
@@ -124,11 +135,11 @@ def _monomial_ranges(terms: Terms, box: np.ndarray) -> np.ndarray:
 
 
 def _covariate_move(
-    f: Polynomial, terms: Terms, box: np.ndarray, binary: np.ndarray, index: int
+    entries: np.ndarray, terms: Terms, box: np.ndarray, binary: np.ndarray, index: int
 ) -> np.ndarray:
     """The widest range of f along one covariate, among some settings of the others: (S,)."""
     own = np.flatnonzero(terms.exponents[:, index])
-    weights, exponents = f.coefficients[:, own] * terms.multiplicity[own], terms.exponents[own]
+    weights, exponents = entries[:, own] * terms.multiplicity[own], terms.exponents[own]
     along = (
         np.linspace(box[index, 0], box[index, 1], 2 if binary[index] else _GRID)
         ** exponents[:, [index]]

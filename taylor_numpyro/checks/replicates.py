@@ -19,21 +19,25 @@ _COUNTS = {2000: MOST, 100_000: 250, MAX_ROWS: 125}  # by rows; few, since each 
 class Replicates:
     """Simulated data sets, less the fitted values: fewer for more rows.
 
-    For the prior they are draws of the polynomial itself, without noise.
+    They are of the response as its family transforms it or, for the prior, of f without noise.
     """
 
     def __init__(self, rows: Rows, seed: int) -> None:
         self.rows = rows = rows.at_most(MAX_ROWS)
         count = next(count for most, count in _COUNTS.items() if len(rows) <= most)
         fit = rows.fit.thinned(count)
-        self.fitted = rows.fitted()
-        self.observed = None if fit.is_prior else rows.table.y() - self.fitted
+        family, f = fit.model.family, rows.fitted()
+        self.fitted = f if fit.is_prior else rows.expected()
+        self.level = family.link.mu(f) if family.discrete else f  # the fitted value for one unit
+        self.observed = None if fit.is_prior else rows.table.outcome() - self.fitted
         self.simulated = np.empty((count, len(rows)))
         rng = predictive_stream(fit, rows.table, seed)
-        for part in chunks(len(rows), 2**20 // count):
-            values = location(fit, rows.table.take(np.arange(part.start, part.stop)))
-            if not fit.is_prior:
-                values = responses(fit, values, rng)
+        for part in chunks(len(rows), len(rows) if "timescale" in fit.noise else 2**20 // count):
+            table = rows.table.take(np.arange(part.start, part.stop))
+            if fit.is_prior:
+                values = location(fit, table)
+            else:
+                values = family.transformed(responses(fit, table, rng))
             np.subtract(values.T, self.fitted[part], out=self.simulated[:, part])
 
     def compare(

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from html import escape
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 NAMES = ("convergence", "order", "tails", "scatter", "independence", "prior")
 # Mending an earlier one can change or end the later ones.
 _PRIORITY = ("convergence", "order", "prior", "scatter", "tails", "independence")
@@ -80,3 +82,15 @@ class Report(Mapping[str, Verdict]):
 def chance(p: float) -> str:
     """A p-value in a message."""
     return "p<1e-9" if p < 1e-9 else f"p={p:.1g}" if p < 0.1 else f"p={p:.2g}"
+
+
+def chance_among(reached: np.ndarray) -> tuple[float, str]:
+    """The share of simulated statistics that have reached the observed one; also in words."""
+    p = float(reached.mean())
+    return p, chance(p) if p else f"p<{1 / len(reached):g}"
+
+
+def deferred(verdict: Verdict, cause: str) -> Verdict:
+    """Withdraw a failure that another fault could have caused."""
+    reason = f"It would fail, but the failed {cause} check could be the cause. Fix that first."
+    return Verdict("skipped", reason) if verdict.status == "fail" else verdict

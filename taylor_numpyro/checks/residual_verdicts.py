@@ -2,10 +2,12 @@
 
 from ..diagnostics import noise, order
 from ..diagnostics.examination import Findings, lone_cause
-from ..model.categorical import LevelTerm
+from ..model.continuous import Normal
 from ..model.printing import term_in_words
-from .report import Verdict, chance
-from .rows import Rows, examined
+from ..model.regression import TaylorRegression
+from .dispersion import Dispersion
+from .report import Verdict, chance, deferred
+from .rows import Rows
 
 _NOISE_CHECKS = ("tails", "scatter", "independence")
 _BEYOND_SCATTER = 4  # a ν below this is no remnant of uneven scatter
@@ -13,32 +15,48 @@ _BEYOND_SCATTER = 4  # a ν below this is no remnant of uneven scatter
 
 def residual_verdicts(rows: Rows, findings: Findings, group: str | None) -> dict[str, Verdict]:
     """The verdicts on order, tails, scatter and independence."""
-    names = list(rows.fit.model.covariates)
+    model, names = rows.fit.model, list(rows.fit.model.covariates)
     verdicts = {"order": _order(rows, findings, names)}
-    if findings.tails is None:
+    if findings.noiseless or findings.climb.end.spare < noise.MIN_SPARE:
         reason = (
             "Most or all rows lie exactly on a polynomial, so there is no noise to judge."
             if findings.noiseless
             else _too_few(findings.climb.end.spare, noise.MIN_SPARE)
         )
-        return verdicts | dict.fromkeys(_NOISE_CHECKS, Verdict("skipped", reason))
+        verdicts |= dict.fromkeys(_NOISE_CHECKS, Verdict("skipped", reason))
+    else:
+        verdicts["independence"] = _independence(model, findings, group)
+        if findings.tails:
+            verdicts["tails"] = _tails(rows, findings.tails)
+            verdicts["scatter"] = _scatter(findings.scatter, model)
 
-    verdicts["tails"] = _tails(rows, findings.tails)
-    verdicts["scatter"] = _scatter(findings.scatter, names, rows.fit.model.level_terms)
-    verdicts["independence"] = _independence(findings, names, group)
     mended = findings.climb.settled and not (findings.lack_of_fit and findings.lack_of_fit.found)
-    for name in _NOISE_CHECKS:
-        if verdicts["order"].status == "fail" and not mended:
-            verdicts[name] = deferred(verdicts[name], "order")
-    if verdicts["scatter"].status == "fail" and findings.tails.nu > _BEYOND_SCATTER:
+    unmended = () if mended else _NOISE_CHECKS
+    if "sigma" not in model.scales:  # Those tests take the fit as it is.
+        verdicts |= _without_sigma(rows, verdicts)
+        unmended += ("scatter", "tails") if model.family.discrete else ("scatter",)
+    for name in unmended if verdicts["order"].status == "fail" else ():
+        verdicts[name] = deferred(verdicts[name], "order")
+    if verdicts["scatter"].status == "fail" and not (
+        findings.tails and findings.tails.nu <= _BEYOND_SCATTER
+    ):
         verdicts["tails"] = deferred(verdicts["tails"], "scatter")
     return verdicts
 
 
-def deferred(verdict: Verdict, cause: str) -> Verdict:
-    """Withdraw a failure that another fault could have caused."""
-    reason = f"It would fail, but the failed {cause} check could be the cause. Fix that first."
-    return Verdict("skipped", reason) if verdict.status == "fail" else verdict
+def _without_sigma(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
+    family = rows.fit.model.family
+    if family.name == "bernoulli":
+        reason = (
+            "A 0 or a 1 has no noise but what its probability gives it; see `plot_calibration`."
+        )
+        return dict.fromkeys(("tails", "scatter"), Verdict("skipped", reason))
+    size = (found := Dispersion(rows)).size()
+    if family.discrete:
+        return {"scatter": size, "tails": found.tails()}
+    if size.status == "pass" and (trend := verdicts["scatter"]).status != "skipped":
+        return {"scatter": Verdict(trend.status, f"{trend.message} {size.message}")}
+    return {"scatter": size}
 
 
 def _too_few(spare: int, needed: int) -> str:
@@ -47,10 +65,10 @@ def _too_few(spare: int, needed: int) -> str:
 
 def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
     climb, replicates, own = findings.climb, findings.lack_of_fit, rows.fit.model.order
-    gap = climb.gap
+    gap, complete = climb.gap, rows.fit.model.terms.complete
     if gap and gap.found:
         first, *others = (term_in_words(names, term) for term in gap.terms)
-        if (row := lone_cause(examined(rows.table), climb)) is not None:
+        if (row := lone_cause(rows.examined(), climb)) is not None:
             return Verdict(
                 "fail",
                 f"The row at position {rows.positions[row]} alone calls for {first}, and its "
@@ -61,10 +79,14 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
         few_rows = len(rows) < 4 * len(climb.end.basis)
         if climb.order > max(gap.order, own + 2 - few_rows) or (replicates and replicates.found):
             step = "narrow the neighborhood or transform a covariate, as a low order will not do"
+        tried = f"Terms of order {gap.order}"
+        if gap.order == own + 1 and not complete:
+            tried = f"The terms that it lacks, up to order {gap.order},"
+            step = "stop leaving it out" if len(gap.terms[0]) <= own else step
         too = f" The data also call for {' and '.join(others)}." * bool(others)
         return Verdict(
             "fail",
-            f"{first} is missing: {step}.{too} Terms of order {gap.order} explain "
+            f"{first} is missing: {step}.{too} {tried} explain "
             f"{_percent(gap.share)} of the residual variance ({chance(gap.p)}).",
         )
     if replicates and replicates.found:
@@ -77,9 +99,8 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
         )
     said = []
     if gap and gap.n_seen:
-        said.append(
-            f"Terms of order {own + 1} do {_denial(gap.p)} explain the residuals ({chance(gap.p)})."
-        )
+        tried = f"Terms of order {own + 1}" + ", and those left out," * (not complete)
+        said.append(f"{tried} do {_denial(gap.p)} explain the residuals ({chance(gap.p)}).")
         if gap.p < order.NEXT_ALARM:
             said.append("Correlated noise mimics them, so here it takes stronger evidence.")
         if gap.n_seen < gap.n_terms:
@@ -112,17 +133,20 @@ def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
             f"The tails are {size} heavier than the family allows ({chance(tails.p)}).",
         )
     nu = float(f"{tails.nu:.1g}")  # It comes from a coarse grid.
-    step = "correct or drop the wild rows" if family.heaviest else 'use family="student_t"'
+    step = "correct or drop the wild rows"
+    if family.name == "normal" and rows.fit.model.plain:
+        step = 'use family="student_t"'
+    step += ', or "lognormal" if the response is skewed' * (family.link.name == "")
     return Verdict(
         "fail",
-        f"The tails are heavier than the {family.name} family allows: {step}, or model the log of "
-        f"a skewed response. The residuals look like a Student-t with ν of roughly {nu:g} "
+        f"The tails are heavier than the {family.name} family allows: {step}. The "
+        f"residuals look like a Student-t with ν of roughly {nu:g} "
         f"({chance(tails.p)}), and the farthest, at position {rows.positions[tails.farthest]}, is "
         f"{tails.distance:.3g} scales out.",
     )
 
 
-def _scatter(scatter: noise.Scatter | None, names: list[str], levels: list[LevelTerm]) -> Verdict:
+def _scatter(scatter: noise.Scatter | None, model: TaylorRegression) -> Verdict:
     if scatter is None:
         return Verdict("skipped", "No covariate varies.")
     if not scatter.found:
@@ -130,43 +154,71 @@ def _scatter(scatter: noise.Scatter | None, names: list[str], levels: list[Level
         return Verdict(
             "pass", f"The noise {size} with a covariate or the fitted value ({chance(scatter.p)})."
         )
-    name = [*names, "the fitted value", *(term.label for term in levels)][scatter.variable]
-    if scatter.variable > len(names):
+    names, levels = list(model.covariates), [term.label for term in model.level_terms]
+    name = [*names, "the fitted value", *levels, *model.linear][scatter.variable]
+    if 0 <= (level := scatter.variable - len(names) - 1) < len(levels):
+        column = list(model.categoricals)[model.level_terms[level].categorical]
         return Verdict(
             "fail",
-            f"The noise differs at {name}: fit each level alone, with `fit_groups`. It is "
-            f"{scatter.ratio:.2g} times as large there as elsewhere ({chance(scatter.p)}).",
+            f"The noise differs at {name}: {_scatter_step(model, scatter, column)}, or fit each "
+            f"level alone with `fit_groups`. It is {scatter.ratio:.2g} times as large there as "
+            f"elsewhere ({chance(scatter.p)}).",
         )
+    step = _scatter_step(model, scatter) + ", or narrow the neighborhood"
+    if model.family.link.name == "":
+        step += ', or use family="lognormal" if it grows with the response'
     places = ("both ends", "the middle") if scatter.bent else ("the high end", "the low end")
     large, small = places if scatter.ratio > 1 else places[::-1]
     return Verdict(
         "fail",
-        f"The noise changes with {name}: narrow the neighborhood or, if it grows with the "
-        f"response, model the response's log. It is {max(scatter.ratio, 1 / scatter.ratio):.2g} "
+        f"The noise changes with {name}: {step}. "
+        f"It is {max(scatter.ratio, 1 / scatter.ratio):.2g} "
         f"times as large at {large} as at {small} ({chance(scatter.p)}), so intervals are too "
         f"narrow at {large}.",
     )
 
 
-def _independence(findings: Findings, names: list[str], group: str | None) -> Verdict:
-    links = findings.dependence
+def _scatter_step(model: TaylorRegression, found: noise.Scatter, column: str | None = None) -> str:
+    if model.scatter:
+        return (
+            f"name {column!r} in the Scatter" if column else "widen the Scatter or raise its order"
+        )
+    named = f", covariates=[{column!r}]" * bool(column)
+    needs = " in the normal family with σ unknown" * (
+        bool(model.family.heaviest) or not model.scales
+    )
+    return f"add scatter=tn.Scatter({1 + found.bent}, delta_f=...{named}){needs}"
+
+
+def _serial_step(model: TaylorRegression, column: str) -> str:
+    if "times" in model.family.columns:
+        return "see that `times` is right and `timescale` wide enough"
+    if model.family.discrete or "errors" in model.family.columns:
+        return "name runs of neighbors as the groups of a `Hierarchy`"
+    kind = type(model.family if isinstance(model.family, Normal) else Normal()).__name__
+    return f"use family=tn.{kind}(times={column}, timescale=...)"
+
+
+def _independence(model: TaylorRegression, findings: Findings, group: str | None) -> Verdict:
+    links, names = findings.dependence, list(model.covariates)
     if not links:
         return Verdict("skipped", "The rows are sorted by the response, and no covariate varies.")
     places = {"group": f"within {group}", "rows": "in row order"}
     if (link := links[0]).found:
-        step = "average each run of neighbors into one row, or add what drifts as a covariate"
+        step = _serial_step(model, "...") + ", or a `Hierarchy` if they come in groups"
         if link.correlation < 0:
             step = "they alternate, so add the previous row's response as a covariate"
         if isinstance(link.source, int):
             also = any(each.found and each.source == "rows" for each in links)
             where = f"along {names[link.source]}" + " and in row order" * also
-            step = (
-                "average neighboring rows or, if f wiggles on that scale, narrow the neighborhood"
-            )
+            step = _serial_step(model, repr(names[link.source]))
+            step += " or, if f wiggles on that scale, narrow the neighborhood"
         else:
             where = places[link.source]
         if link.source == "group":
-            step = "fit each group alone or the groups' means, or add them to `categoricals`"
+            step = f"add hierarchy=tn.Hierarchy({group!r}, intercept=...)"
+            if model.hierarchy or model.family.heaviest:
+                step = "add them to `categoricals`, or fit each alone with `fit_groups`"
         effect = "narrow" if link.narrowing > 1 else "wide"
         return Verdict(
             "fail",

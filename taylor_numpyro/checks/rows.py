@@ -6,12 +6,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..diagnostics.order import Data
+from ..diagnostics.examination import ROUNDING
+from ..diagnostics.order import Data, Stated
+from ..fitting.pointwise import conditions, location
+from ..fitting.units import StandardUnits
 from ..model.arguments import suggestion
 from ..model.columns import read_labels
 from ..model.table import Table, read_table
 from ..results.arrays import Fit
-from ..runtime import chunks, map_threads
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,26 +42,36 @@ class Rows:
             return self
         return self.take(np.sort(np.random.default_rng(0).choice(len(self), count, replace=False)))
 
-    def values(self, coefficients: np.ndarray) -> np.ndarray:
-        """One polynomial (P,) or several (P, S) at each row: (n,) or (n, S)."""
-        parts = chunks(len(self), 2**18 // len(coefficients))
-        blocks = map_threads(lambda at: self.table.design(at) @ coefficients, parts)
-        return np.concatenate(list(blocks))
-
     def fitted(self) -> np.ndarray:
-        """The posterior mean of the polynomial, shape (n,)."""
-        return self.values(self.fit.coefficients.mean(axis=0))
+        """The posterior mean of f, shape (n,)."""
+        return location(self.fit.averaged(), self.table)[:, 0]
+
+    def expected(self) -> np.ndarray:
+        """The mean of the transformed response there."""
+        given, family = conditions(self.fit.averaged(), self.table), self.fit.model.family
+        return family.moments(self.fitted()[:, None], given)[0][:, 0]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Each row's trials or exposure, or 1."""
+        return np.broadcast_to(self.fit.model.family.size(self.table.given()), len(self))
+
+    def examined(self) -> Data:
+        return examined(self.table, self.fit.flat.mean(axis=1))
 
     def column(self, name: str) -> pd.Series:
-        """A covariate, or any column of the user's table."""
-        covariates = list(self.fit.model.covariates)
+        """A column of the model, or any of the user's table."""
+        model, covariates = self.fit.model, list(self.fit.model.covariates)
         if not isinstance(name, str):
             raise TypeError(f"Name a column of `data` by a string, not by a {type(name).__name__}.")
-        if name in covariates:
-            return pd.Series(self.table.column(covariates.index(name)))
-        if (categorical := self.fit.model.categoricals.get(name)) is not None:
-            codes = self.table.column(self.fit.model.inputs.index(name)).astype(int)
-            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(categorical.known)))
+        if name in model.labeled:
+            codes, known = self.table.named([name])[0].astype(int), model.labeled[name].known
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(known)))
+        if name in model.inputs:
+            return pd.Series(self.table.named([name])[0])
+        for role, values in self.table.given().items():
+            if model.family.columns[role] == name:
+                return pd.Series(values)
         if self.data is None:
             raise ValueError(
                 f"{name!r} is not a covariate, and a result keeps no other columns; pass the table "
@@ -71,16 +83,24 @@ class Rows:
         return pd.Series(labels[self.positions]).infer_objects()
 
 
-def examined(table: Table) -> Data:
-    """Rows as the tests of the residuals take them."""
-    return Data(table.dx(), table.y(), table.model.order, table.level_columns())
+def examined(table: Table, means: np.ndarray) -> Data:
+    """Rows as the tests of the residuals take them, given the parameters' posterior means."""
+    model, stated = table.model, None
+    if not model.plain:
+        units = StandardUnits(table)
+        working = units.working(means, tested=True)
+        rounding = 10 * ROUNDING * np.median(np.abs((working.f + units.origin[0]) * working.roots))
+        y = working.pooled(working.target[None])[0]
+        stated = Stated(working.whiten, y, working.f, rounding, model.family.discrete)
+    return Data(table.dx(), table.outcome(), model.terms, table.other_columns(), stated)
 
 
 def read_rows(fit: Fit, data: Any, missing: str) -> Rows:
     """The rows of ``data``, which count as held out unless all are fitted ones, in any order."""
     if data is None:
         return Rows(fit, fit.table, fit.positions.to_numpy(), False, None)
-    table = read_table(fit.model, data, response=not fit.is_prior, missing=missing)
+    table = read_table(fit.model, data, response=not fit.is_prior, missing=missing, new_groups=True)
+    fit = fit.with_groups(table.model, seed=0)
     n_fitted = int(_hashes(table).isin(_hashes(fit.table)).sum())
     positions = np.arange(len(table)) if table.kept is None else table.kept
     return Rows(fit, table, positions, n_fitted < len(table), data, n_fitted)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from ..model import arguments
-from ..model.families import INVERSE_NU_SCALE
+from ..model.parameters import priors_of
 from ..model.prior import NORMAL_BOUND
 from ..model.regression import TaylorRegression
 from ..polynomial.polynomial import Polynomial
@@ -28,6 +28,7 @@ def term_table(
     Args:
         idata: A result of ``fit``.
         terms: Some parameters, named as ``summary`` prints them. By default all, with 1/ν for ν.
+            The groups' effects have no prior of their own, so they are not among them.
         truth: Known values: a ``Polynomial``, such as ``expand`` gives, or numbers by name.
 
     Returns:
@@ -40,11 +41,8 @@ def term_table(
     """
     fit = read_result(idata, prior=False)
     model = fit.model
-    names = [*model.coefficient_names, *fit.noise]
-    draws = [*fit.coefficients.T, *fit.noise.values()]
+    names, priors = list(model.parameters.names[: model.parameters.n_shared]), priors_of(model)
     known = _known(model, names, truth)
-    priors = list(zip(model.priors.mean, model.priors.sd, strict=True))
-    priors += [(0, model.sigma_scale), (0, INVERSE_NU_SCALE)]
     terms = [terms] if isinstance(terms, str) else terms
     chosen = (
         range(len(names)) if terms is None else [arguments.place("terms", t, names) for t in terms]
@@ -54,10 +52,12 @@ def term_table(
 
     tables = []
     for at in dict.fromkeys(chosen):
-        name, values, true = names[at], draws[at], known[at]
+        name, values, true = names[at], fit.flat[at], known[at]
         if name == "nu":
             name, values, true = "1/nu", 1 / values, 1 / true
-        densities = _densities(values, *priors[at], at >= model.n_coefficients, true)
+        densities = _densities(
+            values, priors.mean[at], priors.scale[at], int(priors.half[at]), true
+        )
         tables.append(pd.DataFrame({"term": name, **densities, "truth": true}))
     return pd.concat(tables, ignore_index=True)
 
@@ -69,7 +69,8 @@ def _known(model: TaylorRegression, names: list[str], truth: Truth) -> np.ndarra
             raise ValueError(
                 f"`truth` must be one polynomial in {len(model.covariates)} covariates."
             )
-        given = np.asarray(truth.coefficients)[: len(model.terms)]
+        given = np.asarray(truth.coefficients)
+        given = given[model.terms.places[model.terms.places < len(given)]]
         known[: len(given)] = given
     elif isinstance(truth, Mapping):
         for name, value in truth.items():
@@ -82,7 +83,7 @@ def _known(model: TaylorRegression, names: list[str], truth: Truth) -> np.ndarra
 
 
 def _densities(
-    draws: np.ndarray, mean: float, sd: float, half: bool, true: float
+    draws: np.ndarray, mean: float, sd: float, half: int, true: float
 ) -> dict[str, np.ndarray]:
     ends = np.append(np.quantile(draws, [0.001, 0.999]), true)
     wide = np.append(ends, mean + NORMAL_BOUND * sd * np.array([half - 1, 1]))

@@ -38,7 +38,7 @@ def dependence(
     # Ties are shuffled, or else the order along a covariate would repeat that of the rows.
     shuffle = np.random.default_rng(0).permutation(len(scores))
     for index, values in enumerate(u):
-        if values.any():
+        if np.ptp(values):
             order = shuffle[np.argsort(values[shuffle], kind="stable")]
             along.append(_serial(fit, scores, order, index))
     if row_order:

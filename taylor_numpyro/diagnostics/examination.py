@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from . import dependence, noise
-from .order import Climb, Data, LackOfFit, climb, lack_of_fit
-from .residuals import standardized
+from .order import Climb, Data, LackOfFit, climb, lack_of_fit, scaled
 
 # Higher terms soak up a drift, so its correlation comes out low and they look more needed.
 _CAUTION = 20
 _MAX_LEVELS = 30  # whose noise is tried
 _LONE_LEVERAGE = 0.9
-_ROUNDING = 1e3 * np.finfo(float).eps
+ROUNDING = 1e3 * np.finfo(float).eps
 
 
 class Findings(NamedTuple):
@@ -29,7 +28,7 @@ class Findings(NamedTuple):
     scatter: noise.Scatter | None  # along the covariates, the fitted value, then any levels
     tails: noise.Tails | None
     dependence: list[dependence.Dependence]
-    cleaned: np.ndarray  # y with its outliers pulled in
+    cleaned: np.ndarray  # y with its outliers pulled in, for a plain model
 
     @property
     def order_too_low(self) -> bool:
@@ -41,7 +40,9 @@ def examine(data: Data, heaviest: float, groups: np.ndarray | None = None) -> Fi
     y = data.y
     ascending = np.sort(y)
     gaps = np.diff(ascending)
-    grain = gaps[gaps > 0].min() if 0 < np.count_nonzero(gaps) < len(gaps) else 0.0
+    grain = (
+        gaps[gaps > 0].min() if not data.stated and 0 < np.count_nonzero(gaps) < len(gaps) else 0.0
+    )
     prepared, rounding = _prepared(data, ascending)
 
     plain = climb(prepared, np.asarray, rounding)
@@ -52,10 +53,12 @@ def examine(data: Data, heaviest: float, groups: np.ndarray | None = None) -> Fi
     if fit.spare < noise.MIN_SPARE:
         return Findings(plain, lack_of_fit(fit, cells), False, None, None, [], cleaned)
 
-    fitted = (prepared.y - fit.raw) * (len(u) > 1 and data.order > 0)  # else no new variable
-    shifts = data.levels[((data.levels == 0) | (data.levels == 1)).all(axis=1)]
-    variables = np.vstack([u, fitted, shifts[:_MAX_LEVELS]])
-    scatter = noise.scatter(noise.sizes(fit, grain), variables)
+    fitted = data.stated.fitted if data.stated else prepared.y - fit.raw
+    fitted = fitted * (len(u) > 1 and data.order > 0)  # else no new variable
+    shifts = data.levels[:_MAX_LEVELS]
+    variables = np.vstack([u, fitted, shifts * np.isin(shifts, (0, 1)).all(axis=1, keepdims=True)])
+    discrete = data.stated is not None and data.stated.discrete
+    scatter = None if discrete else noise.scatter(noise.sizes(fit, grain), variables)
     final, scale = plain, np.ones(len(y))
     if scatter and scatter.found:
         scale = scatter.scale
@@ -70,9 +73,10 @@ def examine(data: Data, heaviest: float, groups: np.ndarray | None = None) -> Fi
         if link.source == "group":  # Replicates may share a group, and so its effect.
             replicates = None
         sizes = noise.sizes(final.end, grain / scale).times(scale)
-        if (scatter := noise.scatter(sizes, variables)) is not None:
+        if not discrete and (scatter := noise.scatter(sizes, variables)) is not None:
             sizes = sizes.times(1 / scatter.scale)
-    return Findings(final, replicates, False, scatter, noise.tails(sizes, heaviest), links, cleaned)
+    tails = None if discrete else noise.tails(sizes, heaviest)
+    return Findings(final, replicates, False, scatter, tails, links, cleaned)
 
 
 def hints_of_order(data: Data) -> bool:
@@ -83,25 +87,28 @@ def hints_of_order(data: Data) -> bool:
 
 
 def _prepared(data: Data, ascending: np.ndarray) -> tuple[Data, float]:
-    """The rows with standardized covariates and a centered response, and the size of no noise."""
+    """The rows with scaled covariates and a centered response, and the size of no noise."""
     count = len(ascending)
-    rounding = _ROUNDING * np.abs(ascending[[count // 10, -1 - count // 10]]).max()
-    return data._replace(dx=standardized(data.dx), y=data.y - ascending[count // 2]), rounding
+    rounding = ROUNDING * np.abs(ascending[[count // 10, -1 - count // 10]]).max()
+    prepared = data._replace(dx=scaled(data.dx, data.terms), y=data.y - ascending[count // 2])
+    return prepared, data.stated.rounding if data.stated else rounding
 
 
 def lone_cause(data: Data, found: Climb) -> int | None:
     """The one far row without which no term would be missing, as after a typing error."""
     leverage = np.sum(found.end.basis**2, axis=0)
     row = int(leverage.argmax())
-    if leverage[row] < _LONE_LEVERAGE or leverage.mean() > _LONE_LEVERAGE / 4:
+    if data.stated or leverage[row] < _LONE_LEVERAGE or leverage.mean() > _LONE_LEVERAGE / 4:
         return None
     dx, y, levels = (np.delete(each, row, axis=-1) for each in (data.dx, data.y, data.levels))
-    gap = climb(_prepared(Data(dx, y, data.order, levels), np.sort(y))[0], np.asarray, 0).gap
+    gap = climb(_prepared(Data(dx, y, data.terms, levels), np.sort(y))[0], np.asarray, 0).gap
     return row if gap and gap.n_seen and not gap.found else None
 
 
 def _cells(data: Data) -> np.ndarray:
     """A number for each row, which rows with equal covariates and levels share."""
+    if data.stated:  # Their whitened rows need not be alike.
+        return np.arange(len(data.y))
     cells = np.zeros(len(data.y), int)
     for values in (*data.dx, *data.levels):
         levels, codes = np.unique(values, return_inverse=True)

@@ -1,5 +1,6 @@
 """Whether terms of a higher order, or the means of replicated runs, explain the residuals."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from ..polynomial.design import monomials
-from ..polynomial.terms import count_terms, terms_of
-from .residuals import ALIASED, Residuals, orthonormal, outside, robust_fit
+from ..polynomial.design import monomials_of
+from ..polynomial.terms import Terms, count_terms, terms_of
+from .residuals import ALIASED, CLIP, Residuals, orthonormal, outside, robust_fit, standardized
 
 # Chances of a false alarm. An odd function hides from the next order, so the one after is tried.
 NEXT_ALARM, _SECOND_ALARM, _REPLICATE_ALARM = 0.025, 0.004, 0.006
@@ -17,10 +18,21 @@ MAX_NEW_TERMS = 2000  # past this, only the pure powers are tried
 MIN_SPARE = 2
 _MAX_WORK = 5e9  # rows × terms², for the orders after the next
 _MAX_CLIMB = 12
+_UNCLIPPED = 1e9
 _NAMED = 3
 
 Whitening = Callable[[np.ndarray], np.ndarray]
 """A linear map along the last axis that makes the noise even and independent."""
+
+
+class Stated(NamedTuple):
+    """What a model that is not plain says of the noise."""
+
+    whiten: Whitening
+    y: np.ndarray  # whitened, on the link scale, and less any polynomial of the model
+    fitted: np.ndarray  # f
+    rounding: float  # the size of no noise in that y
+    discrete: bool  # Then the noise is skewed, so clipping would bias it.
 
 
 class Data(NamedTuple):
@@ -28,8 +40,13 @@ class Data(NamedTuple):
 
     dx: np.ndarray  # (M, n)
     y: np.ndarray
-    order: int
-    levels: np.ndarray  # (E, n), the columns of any categoricals
+    terms: Terms
+    levels: np.ndarray  # (E, n), the columns of any categoricals, and linear ones
+    stated: Stated | None = None
+
+    @property
+    def order(self) -> int:
+        return self.terms.order
 
 
 class Gap(NamedTuple):
@@ -65,46 +82,60 @@ class LackOfFit(NamedTuple):
         return self.p < _REPLICATE_ALARM
 
 
-def columns_tried(n_covariates: int, order: int) -> int:
+def columns_tried(terms: Terms) -> int:
     """How many columns a test of the next order holds at once."""
-    n_new = math.comb(n_covariates + order, order + 1)
-    return count_terms(n_covariates, order) + (n_new if n_new <= MAX_NEW_TERMS else n_covariates)
+    return len(terms) + len(_candidates(terms.n_covariates, terms.order + 1, terms)[0])
+
+
+def scaled(dx: np.ndarray, terms: Terms) -> np.ndarray:
+    """Covariates of size 1. They are centered, unless that would call for terms left out."""
+    lower = (term[:i] + term[i + 1 :] for term in terms.indices for i in range(len(term)))
+    if terms.complete or all(term in terms.position for term in lower):
+        return standardized(dx)
+    return dx / (np.abs(dx).max(axis=1, keepdims=True) + 1e-300)
 
 
 def model_basis(
-    u: np.ndarray, order: int, levels: np.ndarray, whiten: Whitening = np.asarray
+    u: np.ndarray, terms: Terms, levels: np.ndarray, whiten: Whitening = np.asarray
 ) -> np.ndarray:
-    """An orthonormal basis, (K, n), for all terms in standardized covariates, and some levels'."""
-    columns, basis = whiten(monomials(u, order)), np.empty((0, u.shape[1]))
-    for block in terms_of(len(u), order).blocks:
-        basis = np.vstack([basis, orthonormal(outside(basis, columns[block]))])
-    if len(levels):
-        basis = np.vstack([basis, orthonormal(outside(basis, whiten(levels)))])
+    """An orthonormal basis, (K, n), for some terms in ``scaled`` covariates, and some levels'."""
+    columns, basis = whiten(monomials_of(u, terms)), np.empty((0, u.shape[1]))
+    for block in [*(columns[at] for at in terms.blocks), whiten(levels) if len(levels) else []]:
+        if len(block):
+            basis = np.vstack([basis, orthonormal(outside(basis, np.asarray(block)))])
     return basis
 
 
-def climb(data: Data, whiten: Whitening, rounding: float, caution: float = 1) -> Climb:
-    """Test an order, for standardized covariates.
+def climb(data: Data, mend: Whitening, rounding: float, caution: float = 1) -> Climb:
+    """Test an order, for ``scaled`` covariates. ``mend`` comes after any stated whitening.
 
     ``rounding`` is the size of no noise, and ``caution`` divides the chances of a false alarm.
     """
-    u, y, order = data.dx, whiten(data.y), data.order
-    start = fit = robust_fit(model_basis(u, order, data.levels, whiten), y)
+    u, order, stated = data.dx, data.order, data.stated
+    y, clip = (
+        mend(stated.y if stated else data.y),
+        _UNCLIPPED if stated and stated.discrete else CLIP,
+    )
+
+    def whiten(columns: np.ndarray) -> np.ndarray:
+        return mend(stated.whiten(columns) if stated else columns)
+
+    start = fit = robust_fit(model_basis(u, data.terms, data.levels, whiten), y, clip)
     first, reached = None, order
     while fit.scale > rounding and reached < order + _MAX_CLIMB:
         if first and not _affordable(u, reached + 1):
             break
-        gap, basis = _test(fit, u, reached + 1, whiten, NEXT_ALARM / caution)
+        gap, basis = _test(fit, data, reached + 1, whiten, NEXT_ALARM / caution)
         if gap and not gap.found and gap.n_seen and _affordable(u, reached + 2):
             second, further = _test(
-                fit._replace(basis=basis), u, reached + 2, whiten, _SECOND_ALARM / caution
+                fit._replace(basis=basis), data, reached + 2, whiten, _SECOND_ALARM / caution
             )
             if second and second.found:
                 gap, basis = second, further
         first = first or gap
         if not (gap and gap.found):
             return Climb(first, reached, gap is not None, start, fit)
-        fit, reached = robust_fit(basis, y), gap.order
+        fit, reached = robust_fit(basis, y, clip), gap.order
     return Climb(first, reached, fit.scale <= rounding, start, fit)
 
 
@@ -112,18 +143,27 @@ def _affordable(u: np.ndarray, order: int) -> bool:
     return u.shape[1] * count_terms(len(u), order) ** 2 <= _MAX_WORK
 
 
+def _candidates(n_covariates: int, order: int, own: Terms) -> tuple[list[tuple[int, ...]], int]:
+    """The terms to try at an order, and how many there are. The first test adds any left out."""
+    lower = []
+    if order == own.order + 1 and not own.complete:
+        lower = [t for t in terms_of(n_covariates, own.order).indices if t not in own.position]
+    count, indices = math.comb(n_covariates + order - 1, order), range(n_covariates)
+    if len(lower) + count <= MAX_NEW_TERMS:
+        new = list(itertools.combinations_with_replacement(indices, order))
+    else:
+        new = [(i,) * order for i in indices]
+    return lower[:MAX_NEW_TERMS] + new, len(lower) + count
+
+
 def _test(
-    fit: Residuals, u: np.ndarray, order: int, whiten: Whitening, alarm: float
+    fit: Residuals, data: Data, order: int, whiten: Whitening, alarm: float
 ) -> tuple[Gap | None, np.ndarray]:
     """F tests of an order's terms, singly and together; also the basis with them added."""
     if fit.spare <= MIN_SPARE:
         return None, fit.basis
-    n_terms = math.comb(len(u) + order - 1, order)
-    if n_terms <= MAX_NEW_TERMS:
-        table = terms_of(len(u), order)
-        terms, columns = table.indices[table.blocks[-1]], monomials(u, order)[table.blocks[-1]]
-    else:
-        terms, columns = [(i,) * order for i in range(len(u))], u**order
+    terms, n_terms = _candidates(len(data.dx), order, data.terms)
+    columns = np.array([math.prod(data.dx[i] for i in term) for term in terms])
     rest = outside(fit.basis, whiten(columns))
     seen = np.flatnonzero(np.linalg.norm(rest, axis=1) > ALIASED)
     if not len(seen):

@@ -11,7 +11,7 @@ import numpy as np
 from .reduction import triangle
 
 ALIASED = 1e-7  # what is left of a unit column that the others express
-_CLIP = 2.0  # in sds: 99% efficient on normal noise
+CLIP = 2.0  # in sds: 99% efficient on normal noise
 _QUARTILE = 0.6745
 
 
@@ -19,6 +19,7 @@ class Residuals(NamedTuple):
     basis: np.ndarray
     raw: np.ndarray
     scale: float  # like an sd, but from the median
+    clip: float = CLIP
 
     @property
     def spare(self) -> int:
@@ -28,16 +29,16 @@ class Residuals(NamedTuple):
     @property
     def clipped(self) -> np.ndarray:
         """Bounded, so that classical tests on them keep their level under any tails."""
-        return np.clip(self.raw, -_CLIP * self.scale, _CLIP * self.scale)
+        return np.clip(self.raw, -self.clip * self.scale, self.clip * self.scale)
 
 
-def robust_fit(basis: np.ndarray, y: np.ndarray) -> Residuals:
+def robust_fit(basis: np.ndarray, y: np.ndarray, clip: float = CLIP) -> Residuals:
     """Huber's regression, starting from least squares."""
     middle = min((len(y) + len(basis)) // 2, len(y) - 1)  # past the rows it could interpolate
     coefficients = basis @ y
     for _ in range(100):
         raw = y - coefficients @ basis
-        fit = Residuals(basis, raw, np.partition(np.abs(raw), middle)[middle] / _QUARTILE)
+        fit = Residuals(basis, raw, np.partition(np.abs(raw), middle)[middle] / _QUARTILE, clip)
         step = basis @ fit.clipped
         if step @ step <= (0.03 * fit.scale) ** 2:
             break

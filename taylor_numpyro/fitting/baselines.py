@@ -1,6 +1,5 @@
 """``fit_baselines``: one fit near each of many baselines."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -9,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..model import arguments
-from ..model.regression import TaylorRegression, require_model
+from ..model.prior import ContainmentPrior
+from ..model.regression import TaylorRegression, bare_model, require_model
 from ..model.table import Table, fitted_neighborhood, read_table
 from ..model.windows import Windows, read_baselines, read_half_width, read_intercepts
 from ..results.container import Result
@@ -116,7 +116,7 @@ def baseline_grid(
     total = math.prod(arguments.integer("count", each, 1) for each in counts.values())
     if total > MAX_GRID:
         raise ValueError(f"The grid has {total:,} baselines, and the limit is {MAX_GRID:,}.")
-    plain = dataclasses.replace(model, categoricals={})
+    plain = bare_model(model.covariates, 0, ContainmentPrior.from_range(0, 1))
     table = read_table(plain, data, response=False, missing=missing)
     axes = [_axis(table, index, counts[names[index]]) for index in places]
     mesh = np.meshgrid(*axes, indexing="ij")

@@ -72,7 +72,7 @@ def _blank(
     summaries_only: bool,
 ) -> Batch:
     """A batch with room for everything."""
-    count, n_parameters = len(windows), len(windows.table.model.parameter_names)
+    count, n_parameters = len(windows), windows.table.model.parameters.size
     samples = (settings.chains, settings.draws)
     types = {} if summaries_only or settings.sampler == "exact" else STAT_TYPES
     each = len(STATISTICS) if summaries_only else samples[0] * samples[1]
@@ -145,11 +145,8 @@ def _fit_all(batch: Batch, fits: np.ndarray, settings: Settings) -> list[Excepti
         tables = [batch.windows.table_of(fit) for fit in chunk]
         try:
             draw(batch, chunk, tables, quiet, lambda *found: _store(batch, *found))
-        except (
-            ValueError,
-            ArithmeticError,
-        ) as error:  # Halve the chunk until the culprit is alone.
-            if len(chunk) > 1:
+        except (ValueError, ArithmeticError) as error:
+            if len(chunk) > 1:  # Halve it until the culprit is alone.
                 return sum(map(fit_chunk, np.array_split(chunk, 2)))
             errors.append(error)
             batch.facts["flags"][chunk, FLAGS.index("failed")] = True

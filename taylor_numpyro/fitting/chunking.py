@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..model.families import Normal
 from ..results.batch import Batch
 from ..runtime import CORES, MEMORY_LIMIT, chunks
+from ..sampling.normal import sample_normal
 from ..sampling.nuts import BLOCK_DRAWS, N_STATS
 from ..sampling.problem import Settings
+from .options import sampler_for
 
 _LARGE_DESIGN = 2**18  # rows × terms, past which a fit can use all cores by itself
 _THREAD_VALUES = 2**20  # draws × parameters in one thread's chunk
@@ -21,18 +22,19 @@ def plan_chunks(
     Fits are sorted by size, so that small windows never share a shape with large ones.
     """
     fits = fits[np.argsort(-batch.facts["n_obs"][fits], kind="stable")]
-    n_rows, width = batch.facts["n_obs"][fits], len(batch.model.parameter_names)
-    reduced = isinstance(batch.model.family, Normal)
+    n_rows, width = batch.facts["n_obs"][fits], batch.model.parameters.size
+    terms = batch.model.parameters.n_shared
+    reduced = sampler_for(batch.model) is sample_normal
     if settings.devices and settings.sampler == "nuts" and len(fits):
         iterations = BLOCK_DRAWS + max(settings.draws, settings.warmup or 0)
-        per_chain = iterations * (width + N_STATS) + (not reduced) * 3 * n_rows * (width + 8)
+        per_chain = iterations * (width + N_STATS) + (not reduced) * 3 * n_rows * (terms + 8)
         total = 8 * np.cumsum(
             settings.chains * per_chain + n_rows * len(batch.windows.table.columns)
         )
         count = int(np.ceil(total[-1] / _memory(batch, settings)))
         ends = np.searchsorted(total, total[-1] * np.arange(1, count) / count, "right")
         return [chunk for chunk in np.split(fits, ends) if len(chunk)], []
-    large = n_rows * width > _LARGE_DESIGN
+    large = n_rows * terms > _LARGE_DESIGN
     small = fits[~large]
     most = _THREAD_VALUES // (settings.chains * settings.draws * width) if reduced else 1
     size = min(most, 64, len(small) // (4 * CORES))

@@ -40,18 +40,19 @@ def fit(
         seed: The same seed and data give the same draws. Other data give independent ones.
         chains: How many chains. They share the CPU's cores.
         draws: How many draws each chain keeps.
-        warmup: Iterations that each chain discards first. By default 100 for Student-t, and
-            none for the normal family, whose chains start in the posterior.
-        sampler: ``"exact"`` gives independent draws and compiles nothing; normal family only.
-            ``"nuts"`` falls back on it where NUTS would be wrong: ``attrs["sampler"]`` tells.
+        warmup: Iterations that each chain discards first. By default 100, but none for a
+            plain normal or lognormal model, whose chains start in the posterior.
+        sampler: ``"exact"`` gives independent draws and compiles nothing. It takes a normal or
+            lognormal model with one unknown σ, or with known noise. ``"nuts"`` falls back on it
+            where NUTS would be wrong: ``attrs["sampler"]`` tells.
         missing: ``"drop"`` leaves incomplete rows out; the ``obs`` coordinate records the
             positions of the others. Rows that are empty throughout are always skipped.
         device: Where NUTS runs: ``"cpu"``, ``"gpu"``, or one or several ``jax.Device``.
         progress: Whether to show progress. By default a stage shows it after two seconds.
 
     Returns:
-        ArviZ's container. ``posterior`` holds ``alpha``, ``beta1``, ``beta2``, ..., ``sigma``
-        and, for Student-t, ``nu``, in the user's units and over (chain, draw, term<k>).
+        ArviZ's container. ``posterior`` holds ``alpha``, ``beta1``, ``beta2``, ... over (chain,
+        draw, term<k>), and the model's other parameters such as ``sigma``, in the user's units.
 
     >>> idata = tn.fit(model, tn.datasets.ice_cream(), seed=1)
     >>> idata.posterior["beta2"].shape

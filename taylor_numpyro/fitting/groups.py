@@ -64,7 +64,7 @@ def fit_groups(
     given = intercept or {}
     for place, (label, ends) in zip(find_groups(labels, list(given)), given.items(), strict=True):
         bounds[place] = arguments.interval(f"intercept[{label!r}]", ends)
-    at = np.tile([each.baseline for each in model.covariates.values()], (len(labels), 1))
+    at = np.tile(model.center, (len(labels), 1))
     open_ended, numbers = np.full(at.shape, np.inf), np.arange(len(labels))
     windows = Windows(table.compact(), at, open_ended, bounds, numbers, codes)
     return fit_windows(
@@ -104,9 +104,7 @@ def _storable(labels: pd.Index, group: str) -> pd.Index:
     labels = labels.infer_objects()
     if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "biufM":
         whole = labels.dtype.kind == "f" and np.all((labels % 1 == 0) & (np.abs(labels) < 2**53))
-        return (
-            labels.astype(int) if whole else labels
-        )  # A gap turns a column of integers to floats.
+        return labels.astype(int) if whole else labels  # A gap turns integers to floats.
     text = pd.Index(list(map(str, labels)), dtype=object)
     if text.has_duplicates:
         raise ValueError(

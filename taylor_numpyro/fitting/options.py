@@ -6,9 +6,10 @@ from typing import Any
 import jax
 
 from ..model import arguments
-from ..model.families import Normal
+from ..model.continuous import Normal
 from ..model.regression import TaylorRegression, require_model
 from ..runtime import require_memory
+from ..sampling.general import sample_general
 from ..sampling.normal import sample_normal
 from ..sampling.problem import Settings
 from ..sampling.student_t import sample_student_t
@@ -34,25 +35,29 @@ def read_settings(
         progress=arguments.choice("progress", progress, (None, True, False)),
         meanwhile=_import_results,
     )
-    if sampler == "exact" and not isinstance(model.family, Normal):
+    known = isinstance(model.family, Normal) and not (model.scales or model.hierarchy)
+    if sampler == "exact" and not (known or sampler_for(model) is sample_normal):
+        which = "With these settings the" if isinstance(model.family, Normal) else "The"
         raise ValueError(
-            f'The {model.family.name} family has no exact sampler; use sampler="nuts".'
+            f'{which} {model.family.name} family has no exact sampler; use sampler="nuts".'
         )
     return settings
 
 
 def require_draw_memory(model: TaylorRegression, settings: Settings) -> None:
     """Refuse a fit whose draws cannot be held. The model must have its levels."""
-    iterations = max(settings.draws, settings.warmup or 0)
+    iterations, size = max(settings.draws, settings.warmup or 0), model.parameters.size
     require_memory(
-        6 * settings.chains * iterations * (model.n_coefficients + 6),
-        f"{settings.chains:,} chains of {iterations:,} draws",
+        6 * settings.chains * iterations * (size + 6),
+        f"{settings.chains:,} chains of {iterations:,} draws of {size:,} parameters",
         "ask for fewer",
     )
 
 
 def sampler_for(model: TaylorRegression) -> Callable[..., None]:
-    return sample_normal if isinstance(model.family, Normal) else sample_student_t
+    if not model.plain:
+        return sample_general
+    return sample_student_t if model.family.heaviest else sample_normal
 
 
 def _import_results() -> None:

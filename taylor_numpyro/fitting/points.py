@@ -26,6 +26,7 @@ class Points:
     source: Fit | Batch
     table: Table
     in_scope: np.ndarray
+    seed: int  # for the effects of new groups
     owners: np.ndarray | None = None  # each point's fit in a batch
 
     @property
@@ -47,14 +48,14 @@ class Points:
     ) -> Sequence[np.ndarray]:
         """Put a question to each fit about its own points, which are its answers' first axes."""
         if isinstance(batch := self.source, Fit):
-            return question(batch, self.table, progress)
+            return question(batch.with_groups(self.table.model, self.seed), self.table, progress)
         assert self.owners is not None
         order = self.owners.argsort(kind="stable")
         fits, firsts = np.unique(self.owners[order], return_index=True)
         shares, points = np.split(order, firsts[1:]), self.table.compact()
 
         def answer(at: int) -> Sequence[np.ndarray]:
-            fit = member(batch, fits[at])
+            fit = member(batch, fits[at]).with_groups(self.table.model, self.seed)
             return question(
                 fit, Table(fit.model, [each[shares[at]] for each in points.columns]), False
             )
@@ -69,19 +70,22 @@ class Points:
         return outputs
 
 
-def read_points(idata: Result, data: Any, missing: str) -> Points:
-    """The rows of ``data`` or, for None, each fit's baseline. Warns the public caller."""
+def read_points(idata: Result, data: Any, missing: str, seed: int = 0, **options: bool) -> Points:
+    """The rows of ``data`` or, for None, each fit's baseline. Warns the public caller.
+
+    The options are those of ``read_table``.
+    """
     source = read_batch(idata) if is_batch(idata) else read_result(idata)
     model = source.model
     if isinstance(source, Fit):
         if data is None:
             data = model.baseline
-        table = read_table(model, data, response=False, missing=missing)
+        table = read_table(model, data, response=False, missing=missing, **options)
         in_scope, beyond = scope_of(source, table)
-        points = Points(source, table, in_scope)
+        points = Points(source, table, in_scope, seed)
     else:
-        table, owners = _owned(source, data, missing)
-        points = Points(source, table, _in_scope(source, owners, table.x().T), owners)
+        table, owners = _owned(source, data, missing, options)
+        points = Points(source, table, _in_scope(source, owners, table.x().T), seed, owners)
         beyond = "their group" if source.dim == "group" else "every baseline that has an estimate"
     if not points.in_scope.all():
         message = (
@@ -93,18 +97,18 @@ def read_points(idata: Result, data: Any, missing: str) -> Points:
     return points
 
 
-def _owned(batch: Batch, data: Any, missing: str) -> tuple[Table, np.ndarray]:
+def _owned(batch: Batch, data: Any, missing: str, options: Any) -> tuple[Table, np.ndarray]:
     if not len(estimated := np.flatnonzero(batch.estimated)):
         raise ValueError(f"No {batch.dim} of this batch has an estimate.")
     if data is None:
         return at_reference(batch.model, batch.windows.at.T).take(estimated), estimated
-    table = read_table(batch.model, data, response=False, missing=missing)
+    table = read_table(batch.model, data, response=False, missing=missing, **options)
     if batch.dim == "baseline":
         return table, _nearest_in_scope(batch, estimated, table)
     group = batch.options["group"]
     if len(table.columns[0]) == 1:  # One point may be asked of many groups.
         count = read_labels(data, group, beside=group).size
-        table = Table(batch.model, [column.repeat(count) for column in table.columns])
+        table = Table(table.model, [column.repeat(count) for column in table.columns])
     table, codes, labels = read_groups(table, data, group, missing)
     used, codes = np.unique(codes, return_inverse=True)
     owners = find_groups(batch.labels, labels[used].tolist())

@@ -1,33 +1,26 @@
 """Arrays of draws by rows, made on demand and in chunks."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
 
-from ..keys import as_key, key_bits
 from ..model import arguments
-from ..model.families import Family
+from ..model.continuous import Normal
+from ..model.family import Family, Given
+from ..model.hierarchy import TYPICAL
 from ..model.table import Table
 from ..results.arrays import SAMPLE_DIMS, Fit
 from ..results.container import Result, pack, unpack
 from ..results.layout import read_result
-from ..runtime import (
-    Array,
-    chunks,
-    cpu,
-    map_threads,
-    numerics,
-    padded,
-    random_stream,
-    require_memory,
-)
+from ..runtime import Array, chunks, cpu, map_threads, numerics, random_stream, require_memory
 from .units import table_checksum
 
 _BLOCK_VALUES = 2**15
+_TASK_VALUES = 2**18
 POINTWISE_DIMS = (*SAMPLE_DIMS, "obs")
 
 
@@ -42,25 +35,23 @@ def with_predictive(idata: Result, *, seed: int = 0) -> Result:
     """
     fit = _read_for_group(idata, prior=None)
     with numerics():
-        y = responses(fit, location(fit, fit.table), predictive_stream(fit, fit.table, seed))
-    return _with_group(
-        idata, fit, "prior_predictive" if fit.is_prior else "posterior_predictive", y
-    )
+        y = responses(fit, fit.table, predictive_stream(fit, fit.table, seed))
+    group = "prior_predictive" if fit.is_prior else "posterior_predictive"
+    return _with_group(idata, fit, group, y)
 
 
 def with_log_likelihood(idata: Result) -> Result:
     """A copy of a result, with each row's log likelihood for ArviZ's ``loo`` and ``compare``.
 
-    ``log_likelihood["y"]`` has the dimensions (chain, draw, obs).
+    ``log_likelihood["y"]`` has the dimensions (chain, draw, obs). Under serial noise it is each
+    row's given all the others, which is what ``loo`` needs.
 
     >>> tn.with_log_likelihood(idata).log_likelihood["y"].shape
     (4, 1000, 230)
     """
     fit = _read_for_group(idata, prior=False)
-    y = fit.table.y()[:, None]
     with numerics():
-        f = location(fit, fit.table)
-        values = _by_blocks(_log_likelihood, fit, f, lambda rows, size: padded(y[rows], size))
+        values = (_serial_densities if "timescale" in fit.noise else _densities)(fit)
     return _with_group(idata, fit, "log_likelihood", values)
 
 
@@ -93,58 +84,91 @@ def predictive_stream(fit: Fit, table: Table, seed: int) -> np.random.Generator:
     return random_stream(arguments.integer("seed", seed, 0), fit.digest, table_checksum(table))
 
 
-def location(fit: Fit, table: Table) -> np.ndarray:
-    """The polynomial at every row and draw, shape (n, S)."""
-    coefficients = fit.coefficients
-    f = np.empty((len(table), len(coefficients)))
+def location(fit: Fit, table: Table, rows: slice | None = None) -> np.ndarray:
+    """f at every draw and row, or at some rows: shape (n, S)."""
+    start, stop, _ = (rows or slice(None)).indices(len(table))
+    f = np.empty((stop - start, fit.flat.shape[1]))
 
-    def fill(rows: slice) -> None:
-        np.matmul(table.design(rows), coefficients.T, out=f[rows])
+    def fill(part: slice) -> None:
+        design, own = table.design(part), f[part.start - start : part.stop - start]
+        np.matmul(design, fit.coefficients.T, out=own)
+        for k, term in enumerate(fit.model.varying):
+            groups = table.groups(part)
+            own += (design[:, term] * (groups != TYPICAL))[:, None] * fit.effects[groups, k]
 
-    list(map_threads(fill, chunks(len(table), 2**21 // max(coefficients.shape))))
+    list(map_threads(fill, chunks(stop, 2**21 // max(fit.coefficients.shape), start)))
     return f
 
 
-def responses(fit: Fit, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One new response for each value of ``f``, shape (n, S)."""
-    keys = key_bits(rng, len(f))
-    return _by_blocks(_response, fit, f, lambda rows, size: keys[rows.start])
+def conditions(fit: Fit, table: Table, rows: slice = slice(None)) -> dict[str, Any]:
+    """What a family is given at some rows, as if they were independent: shapes within (n, S)."""
+    given: dict[str, Any] = {role: each[:, None] for role, each in table.given(rows).items()}
+    given |= fit.model.family.constants | {name: each[None] for name, each in fit.noise.items()}
+    if fit.model.scatter:
+        design = table.for_scatter().design(rows)[:, 1:]
+        given["stretch"] = design @ fit.flat[fit.model.parameters.scatter]
+    return given
 
 
-def _response(family: Family, f: Array, noise: dict[str, Array], bits: Array) -> Array:
-    return family.distribution(f, noise).sample(as_key(bits))
+def responses(fit: Fit, table: Table, rng: np.random.Generator) -> np.ndarray:
+    """A new response at every row and draw, shape (n, S)."""
+    family, series = fit.model.family, table.series()
+    y = np.empty((len(table), fit.flat.shape[1]))
+
+    def fill(task: tuple[slice, np.random.Generator]) -> None:
+        part, rng = task
+        if series is None:
+            y[part] = family.simulate(rng, location(fit, table, part), conditions(fit, table, part))
+        else:  # A series needs all its rows, so it is split by draws.
+            few = fit.take(part)
+            given = conditions(few, table) | {"series": series}
+            y[:, part] = family.simulate(rng, location(few, table), given)
+
+    along, across = y.shape if series is None else y.shape[::-1]
+    parts = chunks(along, _TASK_VALUES // across)
+    list(map_threads(fill, list(zip(parts, rng.spawn(len(parts)), strict=True))))
+    return y
 
 
-def _log_likelihood(family: Family, f: Array, noise: dict[str, Array], y: Array) -> Array:
-    return family.distribution(f, noise).log_prob(y)
+def _serial_densities(fit: Fit) -> np.ndarray:
+    table, series, outcome = fit.table, fit.table.series(), fit.table.outcome()[:, None]
+    output = np.empty((len(table), fit.flat.shape[1]))
+    assert series is not None
 
+    def fill(part: slice) -> None:
+        few = fit.take(part)
+        given = conditions(few, table)
+        sd = Normal.sd(given)
+        scores = (outcome - location(few, table)) / sd
+        log_sd = np.log(sd) + outcome * bool(fit.model.family.link.name)
+        output[:, part] = series.left_out(scores.T, given["timescale"].T).T - log_sd
 
-def _by_blocks(
-    kernel: Callable, fit: Fit, f: np.ndarray, extra: Callable[[slice, int], np.ndarray]
-) -> np.ndarray:
-    """Apply the family to blocks of one size, so that a new row count compiles nothing."""
-    size = max(_BLOCK_VALUES // f.shape[1], 1)
-    noise = {name: values[None] for name, values in fit.noise.items()}
-    example = extra(slice(0, 1), size)
-    compiled = _compiled(kernel, fit.model.family, (size, f.shape[1]), example.shape, example.dtype)
-    output = np.empty_like(f)
-
-    def fill(task: slice) -> None:
-        for rows in chunks(task.stop, size, task.start):
-            block = compiled(padded(f[rows], size), noise, extra(rows, size))
-            output[rows] = np.asarray(block)[: rows.stop - rows.start]
-
-    list(map_threads(fill, chunks(len(f), 8 * size)))
+    list(map_threads(fill, chunks(output.shape[1], _TASK_VALUES // len(table))))
     return output
 
 
-@functools.lru_cache(maxsize=64)
-def _compiled(
-    kernel: Callable, family: Family, shape: tuple, extra_shape: tuple, dtype: Any
-) -> Any:
-    noise = {name: np.zeros((1, shape[1])) for name in family.parameters}
-    with jax.default_device(cpu()):
-        function = jax.jit(kernel, static_argnums=0)
-        return function.lower(
-            family, np.zeros(shape), noise, np.zeros(extra_shape, dtype)
-        ).compile()
+def _densities(fit: Fit) -> np.ndarray:
+    """In blocks of one size, so that a new row count compiles nothing."""
+    table, output = fit.table, np.empty((len(fit.table), fit.flat.shape[1]))
+    size, family = max(_BLOCK_VALUES // output.shape[1], 1), type(fit.model.family)
+
+    def fill(task: slice) -> None:
+        count = -(-(task.stop - task.start) // size) * size
+        own = table.take(np.arange(task.start, task.start + count).clip(max=task.stop - 1))
+        arrays = location(fit, own), conditions(fit, own), own.y()[:, None]
+        for rows in chunks(task.stop - task.start, size):
+            whole = slice(rows.start, rows.start + size)
+            block = jax.tree.map(
+                lambda a, at=whole: a[at] if np.shape(a)[:1] == (count,) else a, arrays
+            )
+            with jax.default_device(cpu()):
+                found = np.asarray(_log_prob(family, *block))
+            output[task][rows] = found[: rows.stop - rows.start]
+
+    list(map_threads(fill, chunks(len(table), 8 * size)))
+    return output
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _log_prob(family: type[Family], f: Array, given: Given, y: Array) -> Array:
+    return family.distribution(f, given).log_prob(y)

@@ -1,11 +1,12 @@
 """Predictions at new points: all the draws, or only their quantiles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 
+from ..model import arguments
 from ..model.table import Table
 from ..results.arrays import Fit
 from ..results.container import Result
@@ -13,6 +14,7 @@ from ..runtime import chunks, map_threads, numerics, progress_bar, require_memor
 from .points import read_points
 from .pointwise import (
     by_sample,
+    conditions,
     location,
     predictive_stream,
     require_draws,
@@ -27,6 +29,7 @@ def predict(
     *,
     seed: int = 0,
     quantiles: float | Sequence[float] | None = None,
+    new_groups: bool = False,
     missing: Literal["raise", "drop"] = "raise",
     progress: bool | None = None,
 ) -> xr.Dataset:
@@ -35,19 +38,24 @@ def predict(
     Args:
         idata: A result. In a batch, each point takes the nearest baseline that has it in scope,
             or the group that its row names.
-        data: The covariates' columns, in the user's units. A single number serves every row.
-        seed: For the noise in ``y``.
+        data: The model's columns but the response, in the user's units. A single number serves
+            every row. With ``times``, the rows get a new run of serial noise; without that column
+            they are independent.
+        seed: For the noise in ``y``, and for new groups.
         quantiles: Levels between 0 and 1. Only those quantiles are kept, so memory does not
             grow with rows times draws.
+        new_groups: In a hierarchy, take each label that the fit has not seen as a new group from
+            the same population. Without the column, all rows are one new group.
         missing: ``"drop"`` leaves incomplete rows out. Empty rows are always skipped.
         progress: Whether the quantiles show progress. By default they do after two seconds.
 
     Returns:
-        ``mu``, the polynomial, and ``y``, a new response, over (chain, draw, obs) or over
-        (quantile, obs). Over ``obs``, which holds the rows' positions in ``data``: ``in_scope``,
-        and ``leverage`` as a multiple of the largest among the fitted rows. Above 1, a point is
-        an extrapolation even if it is in scope.
-        A batch adds each point's ``baseline`` or ``group``.
+        ``mu`` and ``y``, a new response, over (chain, draw, obs) or over (quantile, obs). ``mu`` is
+        the polynomial's inverse link: a mean, a lognormal's median, a probability, or a rate for
+        each unit of exposure. Over ``obs``, which holds the rows' positions in ``data``:
+        ``in_scope``, and ``leverage`` as a multiple of the largest among the fitted rows. Above 1,
+        a point is an extrapolation even if it is in scope. A batch adds each point's ``baseline``
+        or ``group``.
 
     >>> point = {"temperature": [82], "price": [290], "bookings": [1400]}
     >>> tn.predict(idata, point)["y"].shape
@@ -56,20 +64,23 @@ def predict(
     array([3100., 3100.])
     """
     levels = None if quantiles is None else _levels(quantiles)
-    points = read_points(idata, {} if data is None else data, missing)
+    seed, data = arguments.integer("seed", seed, 0), {} if data is None else data
+    new_groups = arguments.choice("new_groups", new_groups, (False, True))
+    points = read_points(idata, data, missing, seed, new_groups=new_groups)
     n_rows, samples = len(points.table), points.source.samples
 
     def question(fit: Fit, table: Table, progress: bool | None) -> Sequence[np.ndarray]:
         rng = predictive_stream(fit, table, seed)
         if levels is None:
-            mu = location(fit, table)
-            y = responses(fit, mu, rng)
+            y = responses(fit, table, rng)
+            mu = fit.model.family.link.mu(location(fit, table))
         else:
             mu, y = quantiles_at(fit, table, levels, rng, progress).mT
         return mu, y, relative_leverage(fit, table)
 
     if levels is None:
-        require_draws(points.n_draws, n_rows, 2, "pass `quantiles` to keep only those")
+        n_arrays = 3 if points.table.model.family.link.name else 2
+        require_draws(points.n_draws, n_rows, n_arrays, "pass `quantiles` to keep only those")
     else:
         require_memory(2 * len(levels) * n_rows, "These quantiles", "ask for fewer levels or rows")
     with numerics():
@@ -91,34 +102,53 @@ def _levels(quantiles: Any) -> np.ndarray:
 def quantiles_at(
     fit: Fit, table: Table, levels: np.ndarray, rng: np.random.Generator, progress: bool | None
 ) -> np.ndarray:
-    """Quantiles of mu and of y, shape (2, level, n).
+    """Quantiles of mu and of y, shape (2, level, n). Those of counts are whole numbers."""
+    n_draws, family = fit.flat.shape[1], fit.model.family
+    places = levels * (n_draws - 1)
+    fraction, below = np.modf(places.round() if family.discrete else places)
+    ranks = np.append(below, np.minimum(below + 1, n_draws - 1)).astype(int)
+    output = np.empty((2, len(levels), len(table)))
+    draws_at = _shifted(fit, table, rng) if fit.model.plain and not family.link.name else None
+
+    def simulated(rows: slice, rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
+        f = location(fit, table, rows)
+        yield family.link.mu(f), family.simulate(rng, f, conditions(fit, table, rows)), 1.0, 0.0
+
+    def fill(task: tuple[slice, np.random.Generator]) -> int:
+        rows, found = task[0], []
+        for *both, unit, center in draws_at(rows) if draws_at else simulated(*task):
+            for draws in both:
+                draws.sort(axis=1)
+            low, high = np.split(np.array([each[:, ranks] for each in both], float), 2, axis=-1)
+            found.append((unit * (low + fraction * (high - low))).mT + center)
+        output[..., rows] = np.concatenate(found, axis=-1)
+        return rows.stop - rows.start
+
+    parts = chunks(len(table), min(2 ** (22 if draws_at else 18) // n_draws, 1024))
+    with progress_bar(progress, "Predicting", len(table), "row") as bar:
+        for count in map_threads(fill, list(zip(parts, rng.spawn(len(parts)), strict=True))):
+            bar.update(count)
+    return output
+
+
+def _shifted(
+    fit: Fit, table: Table, rng: np.random.Generator
+) -> Callable[[slice], Iterator[tuple[Any, ...]]]:
+    """For noise that only adds to f: blocks of mu and y, with their unit and their centers.
 
     Sorting is the cost, and float32 halves it; deviations from the mean lose nothing that
     matters there. Quantiles concern one row at a time, so all rows share their noise.
     """
-    coefficients = fit.coefficients
-    n_draws, unit = len(coefficients), np.median(fit.noise["sigma"])
+    coefficients, unit = fit.coefficients, np.median(fit.noise["sigma"])
     center = coefficients.mean(axis=0)
     deviations = np.ascontiguousarray((coefficients - center).T / unit)
-    noise = (responses(fit, np.zeros((1, n_draws)), rng) / unit).astype(np.float32)
-    fraction, below = np.modf(levels * (n_draws - 1))
-    below = below.astype(int)
-    above = np.minimum(below + 1, n_draws - 1)
-    output = np.empty((2, len(levels), len(table)))
+    noise = fit.model.family.simulate(rng, np.zeros((1, len(coefficients))), fit.noise)
+    noise = (noise / unit).astype(np.float32)
 
-    def fill(task: slice) -> int:
+    def blocks(task: slice) -> Iterator[tuple[Any, ...]]:
         design = table.design(task)
-        picked = np.empty((2, len(design), 2 * len(levels)))
-        for rows in chunks(len(design), 2**17 // n_draws):
+        for rows in chunks(len(design), 2**17 // len(coefficients)):
             mu = (design[rows] @ deviations).astype(np.float32)
-            for which, draws in enumerate((mu, mu + noise)):
-                draws.sort(axis=1)
-                picked[which, rows] = draws[:, np.append(below, above)]
-        low, high = np.split(picked, 2, axis=-1)
-        output[..., task] = (unit * (low + fraction * (high - low))).mT + design @ center
-        return len(design)
+            yield mu, mu + noise, unit, design[rows] @ center
 
-    with progress_bar(progress, "Predicting", len(table), "row") as bar:
-        for count in map_threads(fill, chunks(len(table), min(2**22 // n_draws, 1024))):
-            bar.update(count)
-    return output
+    return blocks

@@ -1,6 +1,5 @@
 """``sample_prior``: what a model says before any response exists."""
 
-import functools
 from typing import Any, Literal
 
 import jax
@@ -9,13 +8,16 @@ from numpyro import handlers
 
 from ..keys import as_key, key_bits
 from ..model import arguments
-from ..model.families import Family, numpyro_model
+from ..model.continuous import nu_from_inverse
+from ..model.density import Arrays, sample_point
+from ..model.parameters import priors_of
 from ..model.regression import TaylorRegression, require_levels, require_model
 from ..model.table import Table, fitted_neighborhood, read_table
 from ..results.arrays import PRIOR, Fit
 from ..results.container import Result
 from ..results.layout import build_result
 from ..runtime import Array, numerics, random_stream, require_memory
+from .embedding import prior_arrays
 
 _POINTS = 500
 
@@ -48,32 +50,31 @@ def sample_prior(
     """
     require_model(model)
     n_draws = arguments.integer("draws", draws, 1)
-    require_memory(4 * n_draws * (model.n_coefficients + 2), f"{n_draws:,} draws", "ask for fewer")
     rng = random_stream(arguments.integer("seed", seed, 0))
-    keys = key_bits(rng, n_draws)
     if data is None:
         require_levels(model)
-        neighborhood = np.array([c.neighborhood or c.one_step for c in model.covariates.values()])
+        neighborhood = model.neighborhood
         table = _spread_over(model, neighborhood, rng)
     else:
         table = read_table(model, data, response=False, missing=missing)
         neighborhood = fitted_neighborhood(table)
+    model = table.model
+    require_memory(4 * n_draws * model.parameters.size, f"{n_draws:,} draws", "ask for fewer")
     with numerics():
-        priors = table.model.priors
-        sites = _draw(model.family, keys, priors.mean, priors.sd, model.sigma_scale)
-        values = np.column_stack([sites[n] for n in ("coefficients", *model.family.parameters)])
-    return build_result(Fit(table, table.positions, neighborhood, values.T[:, None], {}, PRIOR))
+        points = jax.device_get(_draw(key_bits(rng, n_draws), prior_arrays(model)))
+    values = points.flat(model.n_coefficients, model.family.parameters)
+    values = values * priors_of(model).scale[:, None]
+    if "nu" in model.scales:
+        values[-1] = nu_from_inverse(values[-1])
+    return build_result(Fit(table, table.positions, neighborhood, values[:, None], {}, PRIOR))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _draw(family: Family, keys: Array, mean: Array, sd: Array, sigma_scale: Array) -> Any:
-    def one(bits: Array) -> dict[str, Array]:
-        seeded = handlers.trace(handlers.seed(numpyro_model, as_key(bits)))
-        no_rows = np.zeros((len(mean), 0))
-        sites = seeded.get_trace(family, no_rows, mean, sd, sigma_scale, 0, no_rows[0])
-        return {name: sites[name]["value"] for name in ("coefficients", *family.parameters)}
+@jax.jit
+def _draw(keys: Array, arrays: Arrays) -> Any:
+    def one(bits: Array) -> Any:
+        return handlers.seed(sample_point, as_key(bits))(arrays)
 
-    return jax.vmap(one)(keys)
+    return jax.vmap(one, out_axes=-1)(keys)
 
 
 def _spread_over(model: TaylorRegression, box: np.ndarray, rng: np.random.Generator) -> Table:
@@ -82,5 +83,5 @@ def _spread_over(model: TaylorRegression, box: np.ndarray, rng: np.random.Genera
         rng.permutation(covariate.spaced(ends, _POINTS))
         for covariate, ends in zip(model.covariates.values(), box, strict=True)
     ]
-    columns += [rng.permutation(_POINTS) % len(each.known) for each in model.categoricals.values()]
-    return Table(model, columns)
+    columns += [rng.permutation(_POINTS) % len(each.known) for each in model.labeled.values()]
+    return Table(model, [*columns, *np.zeros((len(model.linear), _POINTS))])

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..diagnostics.reduction import reduce, triangle
+from ..diagnostics.working import Working
 from ..model.arguments import listing
 from ..model.covariate import within
+from ..model.density import Point
+from ..model.parameters import priors_of
 from ..model.printing import span
 from ..model.table import Table
 from ..results.arrays import Fit
 from ..runtime import chunks, map_threads
-from .units import standard_columns
+from .units import standard_arrays
 
 
 def scope_of(fit: Fit, table: Table) -> tuple[np.ndarray, str]:
@@ -32,7 +35,7 @@ def relative_leverage(fit: Fit, points: Table) -> np.ndarray:
 
     The prior enters as a ridge at the median σ, so this is finite whatever the design's rank.
     """
-    kept = _kept_for(fit.model, fit.digest, fit.noise["sigma"][0])
+    kept = _kept_for(fit.model, fit.digest, fit.flat[-1, 0])
     if not kept:
         kept.append(_scaled_whitening(fit))
     return _hat_values(kept[0], points)
@@ -50,17 +53,31 @@ def _scaled_whitening(fit: Fit) -> np.ndarray:
 
 
 def whitening_of(fit: Fit) -> np.ndarray:
-    """W such that WᵀW is the coefficients' covariance under normal noise of the median σ."""
+    """W such that WᵀW is the standard coefficients' covariance, under the typical normal noise."""
     model, fitted, n_terms = fit.model, fit.table, fit.model.n_coefficients
-    upper = triangle(lambda rows: standard_columns(fitted, rows), len(fitted), n_terms)
+    if model.plain:
+        sigma = np.median(fit.noise["sigma"])
+        upper = triangle(lambda rows: fitted.standard_columns(rows, sigma), len(fitted), n_terms)
+    else:
+        columns = typical_working(fitted, fit.flat.mean(axis=1)).whiten(
+            fitted.standard_columns(slice(None))
+        )
+        upper = triangle(lambda rows: columns[:, rows].copy(), len(fitted), n_terms)
     reduction = reduce(np.pad(upper, (0, 1)), np.zeros(n_terms), len(fitted), 0.0)
-    sigma = np.median(fit.noise["sigma"]) / model.sigma_scale
-    return (reduction.basis * reduction.conditional(sigma)[1]).T
+    return (reduction.basis * reduction.conditional(np.float64(1))[1]).T
+
+
+def typical_working(table: Table, values: np.ndarray) -> Working:
+    """The working model of some rows, at parameters in the user's units. It needs no response."""
+    priors, family = priors_of(table.model), table.model.family
+    arrays = standard_arrays(table, priors.mean / priors.scale)
+    point = Point.from_flat(values / priors.scale, arrays, family.parameters)
+    return Working(type(family), arrays, np.zeros(len(table)), point)
 
 
 def _hat_values(whitening: np.ndarray, table: Table) -> np.ndarray:
     def part(rows: slice) -> np.ndarray:
-        whitened = whitening @ standard_columns(table, rows)
+        whitened = whitening @ table.standard_columns(rows)
         return np.einsum("pn,pn->n", whitened, whitened)
 
     return np.concatenate(list(map_threads(part, chunks(len(table), 2**17 // len(whitening)))))

@@ -11,7 +11,8 @@ from ..errors import BatchWarning
 from ..model import arguments
 from ..model.boxes import Boxes
 from ..model.covariate import MAX_TRANSFORMED_STEP
-from ..model.regression import MAX_TERMS, TaylorRegression, require_model
+from ..model.regression import TaylorRegression, require_model
+from ..model.selection import MAX_TERMS
 from ..model.table import at_reference, read_table
 from ..model.windows import by_covariate, checked_widths, read_baselines
 from ..polynomial.terms import count_terms
@@ -54,6 +55,11 @@ def choose_half_width(
     """
     require_model(model)
     arguments.choice("progress", progress, (None, True, False))
+    if not (model.terms.complete and (model.plain or _only_scatter(model))):
+        raise ValueError(
+            "Choosing a half-width takes a continuous response with independent noise of unknown "
+            "size, no hierarchy and no terms left out; give `half_width` yourself."
+        )
     if (size := count_terms(len(model.covariates), model.order + EXTRA_ORDERS)) > MAX_TERMS:
         raise ValueError(
             f"Choosing takes a fit of order {model.order + EXTRA_ORDERS}, with {size:,} terms, "
@@ -61,7 +67,7 @@ def choose_half_width(
         )
     centers = at_reference(model, read_baselines(model, baselines).T).dx().T
     table = read_table(model, data, response=True, missing=missing)
-    dx, y, levels = table.dx(), table.y(), table.level_columns()
+    dx, y, levels = table.dx(), table.outcome(), table.other_columns()
     if candidates is None:
         ladder = _ladder(model, by_covariate(model, "baselines", baselines), dx, centers)
     else:
@@ -97,6 +103,11 @@ def choose_half_width(
         warnings.warn(BatchWarning(message), stacklevel=2)
     widths = ladder[np.maximum(_smoothed(chosen, centers, ladder), narrowest)]
     return {name: widths[:, i] for i, name in enumerate(model.covariates) if closed[i]}
+
+
+def _only_scatter(model: TaylorRegression) -> bool:
+    """Each window is judged by its own noise, so σ may change."""
+    return bool(model.scatter) and not (model.family.columns or model.hierarchy)
 
 
 def _smoothed(chosen: np.ndarray, centers: np.ndarray, ladder: np.ndarray) -> np.ndarray:

@@ -56,6 +56,25 @@ def choice(name: str, value: Value, options: Collection[Any]) -> Value:
     return value
 
 
+def instance(name: str, value: Any, kind: type, optional: bool = False) -> None:
+    """An object of one of our classes."""
+    if not (isinstance(value, kind) or (optional and value is None)):
+        raise TypeError(f"`{name}` must be a {kind.__name__}, not {value!r}.")
+
+
+def names(value: Any) -> tuple[Any, ...]:
+    """Some names, or a single one."""
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def term(name: str, value: Any) -> tuple[str, ...]:
+    """The names of a term's covariates. A slope may be given as one name."""
+    found = names(value) if isinstance(value, str | tuple | list) else ()
+    if not (found and all(isinstance(each, str) for each in found)):
+        raise TypeError(f"A term of `{name}` must be a tuple of names, not {value!r}.")
+    return found
+
+
 def place(name: str, value: Any, known: Sequence[str]) -> int:
     """Where a name stands among the known ones."""
     if not isinstance(value, str):

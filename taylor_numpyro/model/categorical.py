@@ -45,9 +45,7 @@ class Categorical:
         )
         if self.levels is None:
             return
-        if isinstance(self.levels, str):
-            raise TypeError(f"`levels` must be a list of labels, not {self.levels!r}.")
-        levels = list(dict.fromkeys(map(label_text, self.levels)))
+        levels = distinct_labels(self.levels)
         known = arguments.listing(map(repr, levels))
         if self.reference not in levels:
             raise ValueError(f"`reference` is {self.reference!r}, but the levels are {known}.")
@@ -68,14 +66,8 @@ class Categorical:
     def code(self, what: str, label: Any) -> int:
         """A label's place among the levels."""
         if (text := label_text(label)) not in self.known:
-            raise ValueError(
-                f"{what} has the level {text!r}, which the model has not seen. The known ones are "
-                f"{arguments.listing(map(repr, self.known), 20)}."
-            )
+            raise ValueError(unseen_label(what, text, self.known))
         return self.known.index(text)
-
-    def as_json(self) -> dict[str, Any]:
-        return {name: dict(v) if isinstance(v, Mapping) else v for name, v in vars(self).items()}
 
 
 class LevelTerm(NamedTuple):
@@ -121,6 +113,20 @@ def label_text(label: Any) -> str:
     if isinstance(label, float | np.floating) and label % 1 == 0:
         return str(int(label))
     return str(label).strip().removesuffix(" 00:00:00")
+
+
+def distinct_labels(levels: Any) -> list[str]:
+    """A user's list of ``levels``."""
+    if isinstance(levels, str):
+        raise TypeError(f"`levels` must be a list of labels, not {levels!r}.")
+    return list(dict.fromkeys(map(label_text, levels)))
+
+
+def unseen_label(what: str, text: str, known: Sequence[str]) -> str:
+    return (
+        f"{what} has the level {text!r}, which the model has not seen. The known ones are "
+        f"{arguments.listing(map(repr, known), 20)}."
+    )
 
 
 def in_order(labels: Sequence[str]) -> list[str]:

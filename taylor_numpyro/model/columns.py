@@ -38,7 +38,7 @@ def read_columns(
     if isinstance(data, Mapping):
         _require_one_index(given)
     n_rows = max(lengths.values(), default=1)
-    return [column if column.ndim else np.full(n_rows, column) for column in columns.values()]
+    return [columns[name] if name in lengths else np.full(n_rows, columns[name]) for name in names]
 
 
 def read_labels(data: Any, name: str, beside: str) -> Any:

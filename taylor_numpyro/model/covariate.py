@@ -53,6 +53,8 @@ class Covariate:
             ``fit`` refuses rows outside it, and ``predict`` flags them. By default it is the
             range of the fitted data.
         transform: ``"log"`` or ``"logit"``, to expand in the transformed covariate.
+        order: The highest power of this covariate in any term, such as 1 for a 0/1 column. By
+            default, the model's order.
 
     >>> dose = Covariate(baseline=100, delta_x=0.1, transform="log")
     >>> dose.value([-0.1, 0.1]).round(1)
@@ -64,9 +66,12 @@ class Covariate:
     _: dataclasses.KW_ONLY
     neighborhood: tuple[float, float] | None = None
     transform: Literal["log", "logit"] | None = None
+    order: int | None = None
 
     def __post_init__(self) -> None:
         arguments.choice("transform", self.transform, TRANSFORMS)
+        if self.order is not None:
+            vars(self).update(order=arguments.integer("order", self.order, 0))
         baseline = arguments.number("baseline", self.baseline)
         vars(self).update(baseline=baseline, delta_x=arguments.positive("delta_x", self.delta_x))
         if self.transform and self.delta_x > MAX_TRANSFORMED_STEP:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from .categorical import Bound
 from .covariate import Covariate
-from .families import INVERSE_NU_SCALE
+from .hierarchy import TYPICAL
+from .parameters import priors_of
+from .prior import HALF_NORMAL_BOUND, NORMAL_BOUND
 
 if TYPE_CHECKING:
     from .regression import TaylorRegression
@@ -20,13 +22,9 @@ def describe(model: "TaylorRegression") -> str:
     covariates = [("covariate", "one step", "delta_x", "neighborhood")]
     covariates += [(name, *_covariate_cells(each)) for name, each in model.covariates.items()]
 
-    priors = model.priors
     terms = [("term", "bounds", "prior")]
-    for name, mean, reach, sd in zip(
-        model.coefficient_names, priors.mean, priors.threshold, priors.sd, strict=True
-    ):
-        bounds = span(mean - reach, mean + reach) if mean else f"±{show(reach)}"
-        terms.append((name, bounds, f"normal({show(mean, reach)}, {show(sd)})"))
+    shared = model.parameters.names[: model.parameters.n_shared]
+    terms += map(_parameter_cells, shared, *priors_of(model))
     for name, each in model.categoricals.items():
         if each.levels is None:  # They are found in the data.
             bounds_of = {"shift": each.delta_f, "slope_shift": each.slopes}
@@ -35,18 +33,28 @@ def describe(model: "TaylorRegression") -> str:
                 for kind, v in bounds_of.items()
                 if v
             ]
-    terms.append(
-        ("sigma", f"below {model.prior.sigma:g}", f"half-normal({show(model.sigma_scale)})")
-    )
-    if "nu" in model.family.parameters:
-        terms.append(("1/nu", "", f"half-normal({INVERSE_NU_SCALE})"))
 
-    title = f"{model.response} ~ {model.family.name}, a Taylor polynomial of order {model.order}"
+    family, link = model.family, model.family.link.name
+    settings = {role: repr(name) for role, name in family.columns.items()} | family.constants
+    said = ", ".join(f"{name}={value}" for name, value in settings.items())
+    title = f"{model.response} ~ {family.name}{f'({said})' * bool(said)}, "
+    title += f"{f'whose {link} is ' * bool(link)}a Taylor polynomial of order {model.order}"
+    if model.hierarchy:
+        title += f" for the typical {model.hierarchy.group}"
     if model.categoricals:
         title += " at " + ", ".join(f"{n}={c.reference}" for n, c in model.categoricals.items())
     if model.prior.summed:
         title += f", whose terms share delta_f={model.prior.delta_f:g}"
     return "\n\n".join([title, _aligned(covariates), _aligned(terms)])
+
+
+def _parameter_cells(name: str, mean: float, scale: float, half: bool) -> tuple[str, str, str]:
+    if half:
+        bounds = "" if name == "nu" else f"below {show(HALF_NORMAL_BOUND * scale)}"
+        return "1/nu" if name == "nu" else name, bounds, f"half-normal({show(scale)})"
+    reach = NORMAL_BOUND * scale
+    bounds = span(mean - reach, mean + reach) if mean else f"±{show(reach)}"
+    return name, bounds, f"normal({show(mean, reach)}, {show(scale)})"
 
 
 def _by_level(bound: Bound, kind: str) -> str:
@@ -57,8 +65,11 @@ def _by_level(bound: Bound, kind: str) -> str:
 def described_setting(model: "TaylorRegression", point: Iterable[float]) -> Iterator[str]:
     """Each input's name and value."""
     for name, value in zip(model.inputs, point, strict=True):
-        categorical = model.categoricals.get(name)
-        yield f"{name} {categorical.known[int(value)] if categorical else show(value)}"
+        if name not in model.labeled:
+            yield f"{name} {show(value)}"
+        else:
+            label = "typical" if value == TYPICAL else model.labeled[name].known[int(value)]
+            yield f"{name} {label}"
 
 
 def term_in_words(names: list[str], term: tuple[int, ...]) -> str:

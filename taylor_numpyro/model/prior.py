@@ -1,7 +1,7 @@
 """Containment priors: bounds that an expert can state."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -22,10 +22,12 @@ class ContainmentPrior:
     Too wide costs little, and too tight gives a confident wrong answer.
 
     Args:
-        intercept: ``(low, high)`` for f at the baseline, in the response's units.
+        intercept: ``(low, high)`` for f at the baseline. f is in the response's units or, if the
+            family has a link, is a log or a log odds.
         delta_f: The most that any one term moves f over one step ``delta_x`` of its covariates.
             One number, or one for each order from 1.
-        sigma: The most that the scale of the noise could be.
+        sigma: The most that the scale of the noise could be. A family without an unknown σ
+            ignores it.
         thresholds: Overrides for single tensor entries, in the entries' own units. Each key is
             a tuple of covariate names, and each value a bound or ``(low, high)``.
         summed: Make ``delta_f`` the most that all terms *together* move f, when every covariate
@@ -50,7 +52,7 @@ class ContainmentPrior:
             intercept=arguments.interval("intercept", self.intercept),
             delta_f=_delta_f(self.delta_f),
             sigma=None if self.sigma is None else arguments.positive("sigma", self.sigma),
-            thresholds=_thresholds(self.thresholds),
+            thresholds=by_term("thresholds", self.thresholds, threshold),
             summed=bool(arguments.choice("summed", self.summed, (False, True))),
         )
         if self.summed and isinstance(self.delta_f, tuple):
@@ -80,16 +82,21 @@ def _delta_f(value: Any) -> float | tuple[float, ...]:
     return tuple(arguments.positive("delta_f", entry) for entry in value)
 
 
-def _thresholds(given: Any) -> Mapping[tuple[str, ...], Threshold] | None:
+def threshold(name: str, bound: Any) -> Threshold:
+    """A bound, or an interval."""
+    return (arguments.positive if np.ndim(bound) == 0 else arguments.interval)(name, bound)
+
+
+def by_term(
+    name: str, given: Any, check: Callable[[str, Any], Threshold]
+) -> Mapping[tuple[str, ...], Threshold] | None:
+    """Bounds for some terms."""
     if not isinstance(given, Mapping | None):
-        raise TypeError(f"`thresholds` must map terms to bounds, as {{('x',): 1}}, not {given!r}.")
+        raise TypeError(f"`{name}` must map terms to bounds, as {{('x',): 1}}, not {given!r}.")
     checked: dict[tuple[str, ...], Threshold] = {}
     for key, bound in (given or {}).items():
-        term = (key,) if isinstance(key, str) else key
-        if not (isinstance(term, tuple) and term and all(isinstance(name, str) for name in term)):
-            raise TypeError(f"A key of `thresholds` must be a tuple of names, not {key!r}.")
+        term = arguments.term(name, key)
         if any(sorted(term) == sorted(other) for other in checked):
-            raise ValueError(f"`thresholds` gives the term {term} twice; keep one.")
-        check = arguments.positive if np.ndim(bound) == 0 else arguments.interval
-        checked[term] = check(f"thresholds[{key!r}]", bound)
+            raise ValueError(f"`{name}` gives the term {term} twice; keep one.")
+        checked[term] = check(f"{name}[{key!r}]", bound)
     return arguments.FrozenDict(checked) if checked else None

@@ -3,22 +3,26 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from ..polynomial.terms import Terms, count_terms, terms_of
+from ..polynomial.terms import Terms
 from . import arguments
 from .categorical import Categorical, LevelTerm, level_terms
+from .continuous import Normal, StudentT
 from .covariate import Covariate
-from .families import Family, as_family
+from .families import FAMILIES, as_family
+from .family import Family
+from .hierarchy import Hierarchy
+from .parameters import Parameters
 from .printing import describe
-from .prior import HALF_NORMAL_BOUND, ContainmentPrior
+from .prior import HALF_NORMAL_BOUND, ContainmentPrior, Threshold, threshold
+from .rules import require_columns, require_consistent
+from .scatter import Scatter
+from .selection import chosen_terms, read_terms, term_indices
 from .term_priors import TermPriors, term_priors
-
-MAX_TERMS = 2000
-MAX_ORDER = 100
 
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False)
@@ -31,9 +35,17 @@ class TaylorRegression:
         response: The name of the response's column.
         covariates: A ``Covariate`` for each column name. Their order is the order of the terms.
         order: The polynomial's highest order, from 0.
-        prior: A ``ContainmentPrior``.
-        family: ``"normal"``, ``"student_t"``, or a family object.
+        prior: A ``ContainmentPrior``. It and the polynomial are on the family's link scale.
+        family: A family object, or the name of one with its defaults: ``"normal"``,
+            ``"student_t"``, ``"lognormal"``, ``"bernoulli"``, ``"poisson"`` or
+            ``"negative_binomial"``.
         categoricals: A ``Categorical`` for each column of labels, such as a block.
+        interactions: False leaves out every term in more than one covariate.
+        without: Other terms to leave out, as in ``[("price", "price")]``.
+        linear: Further columns that f is linear in, such as a known sinusoid. Each has a bound
+            or ``(low, high)`` for its coefficient.
+        scatter: A ``Scatter``, to let σ change with the covariates.
+        hierarchy: A ``Hierarchy``, to let terms vary by group.
 
     >>> prior = ContainmentPrior(intercept=(0, 10), delta_f=4, sigma=2)
     >>> print(TaylorRegression("y", {"x": Covariate(5, 2)}, 2, prior))
@@ -55,6 +67,11 @@ class TaylorRegression:
     prior: ContainmentPrior
     family: Family
     categoricals: Mapping[str, Categorical]
+    interactions: bool
+    without: Sequence[tuple[str, ...]]
+    linear: Mapping[str, Threshold]
+    scatter: Scatter | None
+    hierarchy: Hierarchy | None
 
     def __init__(
         self,
@@ -65,59 +82,121 @@ class TaylorRegression:
         *,
         family: str | Family = "normal",
         categoricals: Mapping[str, Categorical] | None = None,
+        interactions: bool = True,
+        without: Sequence[tuple[str, ...]] = (),
+        linear: Mapping[str, Threshold] | None = None,
+        scatter: Scatter | None = None,
+        hierarchy: Hierarchy | None = None,
     ) -> None:
         categoricals = {} if categoricals is None else categoricals
-        _check_columns(response, covariates, categoricals)
-        if not isinstance(prior, ContainmentPrior):
-            raise TypeError(f"`prior` must be a ContainmentPrior, not {prior!r}.")
+        linear = {} if linear is None else linear
+        arguments.instance("prior", prior, ContainmentPrior)
+        arguments.instance("scatter", scatter, Scatter, optional=True)
+        arguments.instance("hierarchy", hierarchy, Hierarchy, optional=True)
+        require_columns(response, covariates, categoricals, linear, hierarchy)
+        bounds = {name: threshold(f"linear[{name!r}]", bound) for name, bound in linear.items()}
         vars(self).update(
             response=response,
             covariates=arguments.FrozenDict(covariates),
-            order=_checked_order(order, len(covariates)),
+            order=arguments.integer("order", order, 0),
             prior=prior,
             family=as_family(family),
             categoricals=arguments.FrozenDict(categoricals),
+            interactions=bool(arguments.choice("interactions", interactions, (True, False))),
+            without=read_terms("without", without),
+            linear=arguments.FrozenDict(bounds),
+            scatter=scatter,
+            hierarchy=hierarchy,
         )
-        if self.order == 0 and any(each.slopes for each in categoricals.values()):
-            raise ValueError("At order 0 there are no `slopes` to shift; raise the order.")
-        if self.n_coefficients > MAX_TERMS:
-            raise ValueError(
-                f"With the levels of {arguments.listing(map(repr, categoricals))} the model has "
-                f"{self.n_coefficients:,} terms, and the limit is {MAX_TERMS:,}; merge some levels."
-            )
-        if prior.sigma is None:
-            raise ValueError(
-                f"The {self.family.name} family needs `sigma` in its ContainmentPrior: "
-                "the most that the noise's scale could be."
-            )
-        if not np.all(np.isfinite(self.priors.sd) & (self.priors.sd > 0)):
-            raise ValueError(
-                f"`delta_x` to the power {order} is beyond float64; change the covariates' units."
-            )
+        require_consistent(self)
 
-    @property
+    @functools.cached_property
     def terms(self) -> Terms:
-        return terms_of(len(self.covariates), self.order)
+        """Those of the polynomial that are kept."""
+        names, powers = list(self.covariates), [each.order for each in self.covariates.values()]
+        without = frozenset(term_indices("without", t, names, self.order) for t in self.without)
+        return chosen_terms(self.order, tuple(powers), self.interactions, without)
+
+    def place_of(self, what: str, term: Sequence[str]) -> int:
+        """Where a term that a user has named stands among ``terms``."""
+        indices = term_indices(what, term, list(self.covariates), self.order)
+        if indices not in self.terms.position:
+            raise ValueError(f"`{what}` has the term {term}, which the model leaves out.")
+        return self.terms.position[indices]
 
     @functools.cached_property
     def level_terms(self) -> list[LevelTerm]:
-        """The coefficients that follow the polynomial's."""
+        """The coefficients that follow the polynomial's. Those of ``linear`` come last."""
         return level_terms(self.categoricals, list(self.covariates))
 
     @property
     def n_coefficients(self) -> int:
-        return len(self.terms) + len(self.level_terms)
+        return len(self.terms) + len(self.level_terms) + len(self.linear)
+
+    @functools.cached_property
+    def varying(self) -> list[int]:
+        """The places of the terms that vary by group."""
+        named = self.hierarchy.varying if self.hierarchy else ()
+        return [self.place_of("Hierarchy.terms", term) for term in named]
+
+    @functools.cached_property
+    def scatter_model(self) -> "TaylorRegression | None":
+        """The polynomial of log σ, whose intercept is not used."""
+        if self.scatter is None:
+            return None
+        known, prior = [*self.covariates, *self.categoricals], self.scatter.prior
+        named = self.scatter.covariates or list(self.covariates)
+        for name in named:
+            arguments.place("Scatter.covariates", name, known)
+        covariates = {
+            name: dataclasses.replace(each, neighborhood=None, order=None)
+            for name, each in self.covariates.items()
+            if name in named
+        }
+        categoricals = {
+            name: dataclasses.replace(each, delta_f=np.ravel(prior.delta_f)[0], slopes=None)
+            for name, each in self.categoricals.items()
+            if name in named
+        }
+        order = self.scatter.order if covariates else 0
+        return bare_model(covariates or self.covariates, order, prior, categoricals=categoricals)
+
+    @property
+    def plain(self) -> bool:
+        """Whether the rows are independent, and their transformed responses have one unknown σ."""
+        return (
+            isinstance(self.family, Normal | StudentT)
+            and "sigma" in self.family.parameters
+            and not (self.family.columns or self.scatter or self.hierarchy)
+        )
+
+    @property
+    def labeled(self) -> dict[str, Categorical | Hierarchy]:
+        """The columns of labels: the categoricals', then the groups'."""
+        groups = {self.hierarchy.group: self.hierarchy} if self.hierarchy else {}
+        return {**self.categoricals, **groups}
+
+    @functools.cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that f depends on: the covariates', those of labels, and the linear ones."""
+        return (*self.covariates, *self.labeled, *self.linear)
 
     @property
     def baseline(self) -> dict[str, Any]:
-        """Each covariate's baseline, and each categorical's reference level."""
+        """Each covariate's baseline, each categorical's reference, and 0 for a linear column."""
         references = {name: each.reference for name, each in self.categoricals.items()}
-        return {name: each.baseline for name, each in self.covariates.items()} | references
+        centers = dict(zip(self.covariates, self.center.tolist(), strict=True))
+        return centers | references | dict.fromkeys(self.linear, 0.0)
 
     @property
-    def inputs(self) -> tuple[str, ...]:
-        """The covariates' columns, then the categoricals'."""
-        return (*self.covariates, *self.categoricals)
+    def center(self) -> np.ndarray:
+        """The covariates' baselines, shape (M,)."""
+        return np.array([covariate.baseline for covariate in self.covariates.values()])
+
+    @property
+    def neighborhood(self) -> np.ndarray:
+        """As declared, or else one step to either side: shape (M, 2)."""
+        return np.array([each.neighborhood or each.one_step for each in self.covariates.values()])
 
     @functools.cached_property
     def steps(self) -> np.ndarray:
@@ -131,33 +210,19 @@ class TaylorRegression:
         return tuple(",".join(names[i] for i in term) for term in self.terms.indices)
 
     @functools.cached_property
-    def variables(self) -> dict[str, tuple[str, tuple[str, ...]]]:
-        """The coefficients past ``alpha`` in their order, as name: (dimension, labels)."""
-        blocks = enumerate(self.terms.blocks[1:], start=1)
-        found = {f"beta{k}": (f"term{k}", self.term_labels[block]) for k, block in blocks}
-        for name, dim, of_slope in (("shift", "level", False), ("slope_shift", "level_term", True)):
-            if labels := [
-                t.label for t in self.level_terms if (t.covariate is not None) == of_slope
-            ]:
-                found[name] = dim, tuple(labels)
-        return found
+    def parameters(self) -> Parameters:
+        return Parameters(self)
 
     @functools.cached_property
-    def coefficient_names(self) -> tuple[str, ...]:
-        """The names that ArviZ prints: ``alpha``, ``beta1[price]``, ..."""
-        pairs = self.variables.items()
-        return ("alpha", *(f"{name}[{label}]" for name, (_, labels) in pairs for label in labels))
-
-    @property
-    def parameter_names(self) -> tuple[str, ...]:
-        """Those of the coefficients, then the family's own."""
-        return (*self.coefficient_names, *self.family.parameters)
+    def scales(self) -> dict[str, float]:
+        """Those of the half-normal priors of the family's own parameters."""
+        bounds: Any = {name: self.family.bound(name, self.prior) for name in self.family.parameters}
+        return {name: bound / HALF_NORMAL_BOUND for name, bound in bounds.items()}
 
     @property
     def sigma_scale(self) -> float:
-        """The scale of σ's half-normal prior."""
-        assert self.prior.sigma is not None
-        return self.prior.sigma / HALF_NORMAL_BOUND
+        """The scale of σ's prior, or 1 if there is none."""
+        return self.scales.get("sigma", 1.0)
 
     @functools.cached_property
     def priors(self) -> TermPriors:
@@ -166,37 +231,31 @@ class TaylorRegression:
 
     def to_json(self) -> str:
         """The model as text, which ``from_json`` reads back."""
-        thresholds = list((self.prior.thresholds or {}).items())
-        return json.dumps(
-            {
-                "response": self.response,
-                "covariates": [[name, vars(each)] for name, each in self.covariates.items()],
-                "order": self.order,
-                "prior": vars(self.prior) | {"thresholds": thresholds},
-                "family": {"name": self.family.name},
-                "categoricals": [
-                    [name, each.as_json()] for name, each in self.categoricals.items()
-                ],
-            }
-        )
+        fields = _fields(self) | {
+            "covariates": [[name, _fields(each)] for name, each in self.covariates.items()],
+            "prior": _fields(self.prior, "thresholds"),
+            "family": {"name": self.family.name} | _fields(self.family),
+            "categoricals": [[name, _fields(each)] for name, each in self.categoricals.items()],
+            "scatter": self.scatter and _fields(self.scatter, "thresholds"),
+            "hierarchy": self.hierarchy and _fields(self.hierarchy, "terms"),
+        }
+        return json.dumps(fields, default=dict)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         """The model that ``to_json`` wrote, such as ``idata.attrs["model"]``."""
         fields = json.loads(text)
-        thresholds = {tuple(term): bound for term, bound in fields["prior"]["thresholds"]}
-        return cls(
-            fields["response"],
-            {name: Covariate(**each) for name, each in fields["covariates"]},
-            fields["order"],
-            ContainmentPrior(**fields["prior"] | {"thresholds": thresholds}),
-            family=fields["family"]["name"],
-            categoricals={name: Categorical(**v) for name, v in fields.get("categoricals", [])},
-        )
+        for name, kind in (("covariates", Covariate), ("categoricals", Categorical)):
+            fields[name] = {column: kind(**each) for column, each in fields.get(name, [])}
+        for name, (part, by_term) in _PARTS.items():
+            if given := fields.get(name):
+                fields[name] = part(**given | {by_term: {tuple(t): v for t, v in given[by_term]}})
+        family = FAMILIES[fields["family"].pop("name")](**fields["family"])
+        return cls(**fields | {"family": family})
 
     def _key(self) -> tuple[Any, ...]:
-        columns = (*self.covariates.items(), *self.categoricals.items())
-        return self.response, columns, self.order, self.prior, self.family
+        ordered = (*self.covariates, *self.categoricals, *self.linear)
+        return ordered, *_fields(self).values()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TaylorRegression) and self._key() == other._key()
@@ -208,6 +267,26 @@ class TaylorRegression:
         return describe(self)
 
 
+_PARTS: dict[str, tuple[Any, str]] = {
+    "prior": (ContainmentPrior, "thresholds"),
+    "scatter": (Scatter, "thresholds"),
+    "hierarchy": (Hierarchy, "terms"),
+}
+
+
+def _fields(frozen: Any, by_term: str | None = None) -> dict[str, Any]:
+    """A dataclass as a dict. The field whose keys are terms becomes a list of pairs."""
+    found = {field.name: getattr(frozen, field.name) for field in dataclasses.fields(frozen)}
+    return found | ({by_term: list((found[by_term] or {}).items())} if by_term else {})
+
+
+def bare_model(
+    covariates: Mapping[str, Covariate], order: int, prior: ContainmentPrior, **options: Any
+) -> TaylorRegression:
+    """A polynomial and its prior, with a response and a family that mean nothing."""
+    return TaylorRegression("\0", covariates, order, prior, family=Normal(sigma=1), **options)
+
+
 def require_model(model: object) -> None:
     """Refuse anything else in the place of a model."""
     if not isinstance(model, TaylorRegression):
@@ -216,41 +295,8 @@ def require_model(model: object) -> None:
 
 def require_levels(model: TaylorRegression) -> None:
     """Refuse a model whose levels only data could tell."""
-    for name, each in model.categoricals.items():
+    for name, each in model.labeled.items():
         if each.levels is None:
-            raise ValueError(f"Without data, the Categorical {name!r} needs its `levels`.")
-
-
-def _check_columns(response: object, covariates: object, categoricals: object) -> None:
-    names = [response]
-    roles = ("covariates", covariates, Covariate), ("categoricals", categoricals, Categorical)
-    for role, given, kind in roles:
-        if not isinstance(given, Mapping):
-            raise TypeError(f"`{role}` must map column names to {kind.__name__}s, not {given!r}.")
-        for name, each in given.items():
-            if not isinstance(each, kind):
-                hint = " It belongs in `categoricals`." * isinstance(each, Categorical)
-                raise TypeError(
-                    f"`{role}[{name!r}]` must be a {kind.__name__}, not {each!r}.{hint}"
-                )
-        names += given
-    if not covariates:
-        raise ValueError("`covariates` is empty; a model needs at least one.")
-    for name in names:
-        if not isinstance(name, str):
-            raise TypeError(f"Column names must be strings, not {name!r}.")
-        if names.count(name) > 1:
-            first = "the response" if name == response else "a categorical"
-            raise ValueError(f"{name!r} is both {first} and a covariate; keep one role.")
-
-
-def _checked_order(order: object, n_covariates: int) -> int:
-    order = arguments.integer("order", order, 0)
-    if order > MAX_ORDER:
-        raise ValueError(f"`order` is {order}, and the limit is {MAX_ORDER}.")
-    if (size := count_terms(n_covariates, order)) > MAX_TERMS:
-        raise ValueError(
-            f"Order {order} in {n_covariates} covariates has {size:,} terms, and the limit is "
-            f"{MAX_TERMS:,}; lower the order or use fewer covariates."
-        )
-    return order
+            raise ValueError(
+                f"Without data, the {type(each).__name__} {name!r} needs its `levels`."
+            )

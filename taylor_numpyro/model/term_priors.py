@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..polynomial.design import monomials
-from . import arguments
-from .prior import NORMAL_BOUND
+from ..polynomial.design import monomials_of
+from .prior import NORMAL_BOUND, Threshold
 
 if TYPE_CHECKING:
     from .regression import TaylorRegression
@@ -26,46 +25,36 @@ class TermPriors(NamedTuple):
 
 
 def term_priors(model: "TaylorRegression") -> TermPriors:
-    """Those of the polynomial, then those of any levels."""
+    """Those of the polynomial, then those of any levels and linear columns."""
     delta_f = np.asarray(model.prior.delta_f)
-    if delta_f.shape not in ((), (model.order,)):
+    if model.order and delta_f.shape not in ((), (model.order,)):
         raise ValueError(
             f"`delta_f` has length {len(delta_f)}, but the order is {model.order}; "
             "give one number, or one for each order from 1."
         )
-    moves = np.append(0.0, np.broadcast_to(delta_f, model.order))[model.terms.orders]
+    moves = np.append(0.0, np.resize(delta_f, model.order))[model.terms.orders]
     with np.errstate(all="ignore"):
-        per_step = model.terms.multiplicity * monomials(model.steps, model.order)
+        per_step = model.terms.multiplicity * monomials_of(model.steps[:, None], model.terms)[:, 0]
         mean, threshold = np.zeros(len(moves)), moves / per_step
     given = model.prior.thresholds or {}
-    overrides = {_position(model, term): term for term in given}
+    overrides = {model.place_of("thresholds", term): term for term in given}
     bounds = {0: model.prior.intercept} | {at: given[term] for at, term in overrides.items()}
     for at, bound in bounds.items():
-        low, high = bound if isinstance(bound, tuple) else (-bound, bound)
-        mean[at], threshold[at] = (low + high) / 2, (high - low) / 2
+        mean[at], threshold[at] = _middle_and_reach(bound)
     priors = TermPriors(mean, threshold, per_step, overrides)
     priors = _shared(priors, float(delta_f)) if model.prior.summed else priors
     steps = [1 if t.covariate is None else model.steps[t.covariate] for t in model.level_terms]
-    bounds_of_levels = np.divide([term.move for term in model.level_terms], steps)
-    mean = np.append(priors.mean, np.zeros(len(steps)))
-    threshold, per_step = np.append(priors.threshold, bounds_of_levels), np.append(per_step, steps)
+    others = [
+        (0, term.move / step, step) for term, step in zip(model.level_terms, steps, strict=True)
+    ]
+    others += [(*_middle_and_reach(bound), 1) for bound in model.linear.values()]
+    mean, threshold, per_step = np.hstack([priors[:3], np.reshape(others, (-1, 3)).T])
     return TermPriors(mean, threshold, per_step, overrides)
 
 
-def _position(model: "TaylorRegression", term: tuple[str, ...]) -> int:
-    names = list(model.covariates)
-    for name in term:
-        if name not in names:
-            raise ValueError(
-                f"`thresholds` has the term {term}, but {name!r} is not a covariate. "
-                + arguments.suggestion(name, names)
-            )
-    if len(term) > model.order:
-        raise ValueError(
-            f"`thresholds` has the term {term} of order {len(term)}, but the model stops at "
-            f"order {model.order}; drop the threshold or raise the order."
-        )
-    return model.terms.position[tuple(sorted(map(names.index, term)))]
+def _middle_and_reach(bound: Threshold) -> tuple[float, float]:
+    low, high = bound if isinstance(bound, tuple) else (-bound, bound)
+    return (low + high) / 2, (high - low) / 2
 
 
 def _shared(priors: TermPriors, delta_f: float) -> TermPriors:

@@ -81,6 +81,8 @@ class Windows:
             )
         }
         moved = _with(model, covariates=arguments.FrozenDict(covariates))
+        if model.scatter:
+            del vars(moved)["scatter_model"]
         if (intercept := tuple(self.intercept[fit].tolist())) != model.prior.intercept:
             vars(moved).update(prior=_with(model.prior, intercept=intercept))
             del vars(moved)["priors"]
@@ -106,7 +108,7 @@ def read_baselines(model: TaylorRegression, baselines: Any, what: str = "baselin
     """Shape (B, M). Covariates that are not named stay at the model's baseline."""
     given = by_covariate(model, what, baselines)
     n_fits = len(next(iter(given.values())))
-    at = np.tile([each.baseline for each in model.covariates.values()], (n_fits, 1))
+    at = np.tile(model.center, (n_fits, 1))
     for index, (name, covariate) in enumerate(model.covariates.items()):
         if name in given:
             at[:, index] = values = given[name]

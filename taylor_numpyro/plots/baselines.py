@@ -94,14 +94,14 @@ def plot_baselines(
 def _in_words(batch: Batch, place: int) -> str:
     model = batch.model
     if place >= len(model.terms):
-        return model.parameter_names[place]
+        return model.parameters.names[place]
     names = [f"{c.transform} {n}" if c.transform else n for n, c in model.covariates.items()]
     term = model.terms.indices[place]
     distinct = " and ".join(names[i] for i in dict.fromkeys(term))
     if len(term) == 2:
         return f"curvature in {distinct}" if term[0] == term[1] else f"interaction of {distinct}"
     others = f"derivative in {', '.join(names[i] for i in term)}"
-    return {0: model.response, 1: f"slope in {distinct}"}.get(len(term), others)
+    return {0: style.f_in_words(model), 1: f"slope in {distinct}"}.get(len(term), others)
 
 
 def _draw_curve(
@@ -128,14 +128,16 @@ def _draw_curve(
 
     solid = table[batch.estimated & ~thin] if (batch.estimated & ~thin).any() else table
     span = [solid["10%"].min(), solid["90%"].max()]  # A thin window must not flatten the others.
-    if with_rows and along and len(model.inputs) == 1:
+    if with_rows and along and len(model.inputs) == 1 and not model.family.discrete:
         rows = batch.windows.table
         rows = rows.take(np.flatnonzero((rows.column(0) >= x.min()) & (rows.column(0) <= x.max())))
         some = slice(None, None, math.ceil(len(rows) / MAX_POINTS) or 1)
         look: dict[str, Any] = {"color": "0.35", "markeredgewidth": 0, "zorder": 1.5}
         size = np.clip(40 / np.sqrt(len(rows) + 1), 1.2, 3)
-        ax.plot(rows.column(0, some), rows.y(some), "o", markersize=size, label="observed", **look)
-        span += list(np.quantile(rows.y(some), [0.002, 0.998])) if len(rows) else []
+        ax.plot(
+            rows.column(0, some), rows.outcome(some), "o", markersize=size, label="observed", **look
+        )
+        span += list(np.quantile(rows.outcome(some), [0.002, 0.998])) if len(rows) else []
     low, high = min(span), max(span)
     if low < high:
         ax.set_ylim(low - 0.14 * (high - low), high + 0.05 * (high - low))

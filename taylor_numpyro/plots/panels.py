@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from ..checks.binned import binned_table
+from ..checks.calibration import calibration_table
 from ..checks.containment import step_bound
 from ..checks.histogram import histogram_table
 from ..checks.prediction import Slice, read_slice
@@ -25,6 +26,8 @@ from . import style
 
 MAX_POINTS = 1500
 _STEP = (":", "intercept ± delta_f")
+_OBSERVED: dict[str, Any] = {"color": "black", "label": "observed"}
+_OBSERVED |= {"markeredgecolor": "white", "markeredgewidth": 0.7}
 _BOUND: dict[str, Any] = {"color": "black", "linewidth": 1.2}
 
 
@@ -75,6 +78,30 @@ def plot_binned(
     return _with_legend(draw_binned(style.one_axes(ax), fit, table, against, residuals))
 
 
+def plot_calibration(
+    idata: Result,
+    data: Any = None,
+    *,
+    bins: int | Sequence[float] | None = None,
+    seed: int = 0,
+    missing: Literal["raise", "drop"] = "raise",
+    ax: Axes | None = None,
+) -> Axes:
+    """The observed share of successes against their predicted probability.
+
+    It draws ``calibration_table``, which has the arguments, onto ``ax`` or a new figure. Under an
+    adequate model the points follow the diagonal, within their ribbons.
+
+    >>> prior = tn.ContainmentPrior((-3, 3), 3)
+    >>> coin = tn.TaylorRegression("y", {"x": tn.Covariate(0, 1)}, 1, prior, family="bernoulli")
+    >>> x = np.linspace(-1, 1, 100)
+    >>> tn.plot_calibration(tn.fit(coin, {"x": x, "y": np.sin(99 * x) < x})).get_xlabel()
+    'predicted P(y)'
+    """
+    table = calibration_table(idata, data, bins=bins, seed=seed, missing=missing)
+    return _with_legend(draw_calibration(style.one_axes(ax), read_result(idata), table))
+
+
 def plot_prediction(
     idata: Result,
     along: str | None = None,
@@ -82,7 +109,7 @@ def plot_prediction(
     *,
     at: Mapping[str, Any] | None = None,
     limits: tuple[float, float] | None = None,
-    variable: Literal["y", "mu"] = "y",
+    variable: Literal["y", "mu"] | None = None,
     functions: int = 0,
     seed: int = 0,
     missing: Literal["raise", "drop"] = "raise",
@@ -103,7 +130,7 @@ def plot_prediction(
         rows = read_rows(fit, data, missing).at_most(MAX_POINTS)
         limits = line.limits(rows.table.column(line.index)) if limits is None else limits
         table = line.table(limits, variable, functions, seed)
-        ax = draw_prediction(style.one_axes(ax), line, table, variable, rows)
+        ax = draw_prediction(style.one_axes(ax), line, table, line.variable(variable), rows)
     return _with_legend(ax)
 
 
@@ -120,7 +147,9 @@ def draw_histogram(
     bounds: tuple[float, float] | None = None,
 ) -> Axes:
     """Draw a ``histogram_table``."""
-    edges, response = table[["low", "high"]].to_numpy(), fit.model.response
+    edges, response = table[["low", "high"]].to_numpy(), style.f_in_words(fit.model)
+    if fit.model.family.discrete and not fit.is_prior:
+        response = fit.model.response
     if fit.is_prior:
         ax.fill_between(edges.ravel(), table["share"].repeat(2), color=style.SHADES[2], linewidth=0)
         _draw_bounds(ax.axvline, fit, bounds)
@@ -143,24 +172,32 @@ def draw_binned(
     bounds: tuple[float, float] | None = None,
 ) -> Axes:
     """Draw a ``binned_table``."""
-    edges, response = _bin_edges(ax, table), fit.model.response
+    edges, counted = _bin_edges(ax, table), fit.model.family.discrete and not fit.is_prior
+    response = (style.mu_in_words if counted else style.f_in_words)(fit.model)
     logarithmic = style.scale_axis(ax.xaxis, fit.model.covariates.get(against or ""), edges)
     style.ribbons(ax, edges, table, "prior" if fit.is_prior else "predicted")
     if fit.is_prior:
         _draw_bounds(ax.axhline, fit, bounds)
     else:
         middles = np.sqrt(edges.prod(axis=1)) if logarithmic else edges.mean(axis=1)
-        look: dict[str, Any] = {
-            "color": "black",
-            "markeredgecolor": "white",
-            "markeredgewidth": 0.7,
-        }
-        ax.plot(middles, table["observed"], "o", label="observed", **look)
+        ax.plot(middles, table["observed"], "o", **_OBSERVED)
     if residuals:
         ax.axhline(0, color="0.4", linewidth=0.6, linestyle=":")
     x = f"fitted {response}" if against is None else against
     y = f"residual of {response}" if residuals else response
-    style.label(ax, "binned residuals" if residuals else "binned medians", x, y)
+    kind = "residuals" if residuals else "means" if counted else "medians"
+    style.label(ax, f"binned {kind}", x, y)
+    return ax
+
+
+def draw_calibration(ax: Axes, fit: Fit, table: pd.DataFrame) -> Axes:
+    """Draw a ``calibration_table``."""
+    edges, name = _bin_edges(ax, table), style.mu_in_words(fit.model)
+    style.ribbons(ax, edges, table, "predicted")
+    ends = np.clip([edges.min(), edges.max()], 0, 1)
+    ax.plot(ends, ends, color="0.4", linewidth=0.8, linestyle=":")
+    ax.plot(table["predicted"], table["observed"], "o", **_OBSERVED)
+    style.label(ax, "calibration", f"predicted {name}", "observed share")
     return ax
 
 
@@ -168,15 +205,16 @@ def draw_prediction(ax: Axes, line: Slice, table: pd.DataFrame, variable: str, r
     """Draw a ``prediction_table``, with the rows of a fit or the bounds of a prior."""
     fit, x = line.fit, table["x"].to_numpy()
     style.scale_axis(ax.xaxis, line.covariate, x)
-    style.ribbons(
-        ax, x, table, "prior" if fit.is_prior else "predicted" if variable == "y" else "f"
-    )
+    curve = "mu" if fit.model.family.link.name else "f"
+    said = "prior" if fit.is_prior else "predicted" if variable == "y" else curve
+    style.ribbons(ax, x, table, said)
     if len(draws := table.filter(like="draw ").to_numpy().T):
         curves = np.stack(np.broadcast_arrays(x, draws), axis=-1)
         look: dict[str, Any] = {"colors": style.DARK, "linewidths": 0.5, "alpha": 0.5}
-        ax.add_collection(LineCollection(list(curves), label="draws of f", **look))
+        ax.add_collection(LineCollection(list(curves), label=f"draws of {curve}", **look))
     if fit.is_prior:
         _draw_step_bounds(ax, line)
+        style.scale_response(ax, fit.model, table[["10%", "90%"]].to_numpy())
     else:
         _hatch(ax, x, table["in_scope"].to_numpy())
         across, up = line.moved(rows)
@@ -184,10 +222,13 @@ def draw_prediction(ax: Axes, line: Slice, table: pd.DataFrame, variable: str, r
         size = np.clip(40 / np.sqrt(len(rows)), 1.2, 4)
         look = {"color": "black", "markersize": size, "markeredgewidth": 0, "label": "observed"}
         ax.plot(across[shown], up[shown], "o", **look)
+        style.scale_response(ax, fit.model, np.append(table[["10%", "90%"]], up[shown]))
     ax.margins(x=0.015)
     held = list(described_setting(fit.model, line.point))
     del held[line.index]
-    style.label(ax, f"at {listing(held, 2)}" if held else "", line.name, fit.model.response)
+    style.label(
+        ax, f"at {listing(held, 2)}" if held else "", line.name, style.mu_in_words(fit.model)
+    )
     return ax
 
 
@@ -243,6 +284,6 @@ def _draw_step_bounds(ax: Axes, line: Slice) -> None:
     bars = [([line.covariate.baseline], intercept, "--", "intercept")]
     bars.append(([below, above], intercept + reach, *_STEP))
     for places, ends, dashes, name in bars:
-        x, y = np.broadcast_arrays(np.array(places)[:, None], ends)
+        x, y = np.broadcast_arrays(np.array(places)[:, None], model.family.link.mu(ends))
         ax.plot(style.broken(x), style.broken(y), linestyle=dashes, label=name, **_BOUND)
         ax.plot(x.ravel(), y.ravel(), "_", markersize=10, **_BOUND)

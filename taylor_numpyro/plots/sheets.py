@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..checks.binned import binned
+from ..checks.calibration import calibration
 from ..checks.containment import containment_table
 from ..checks.histogram import histogram
 from ..checks.prediction import Slice, read_slice
@@ -21,7 +22,7 @@ from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import numerics
 from . import style
-from .panels import MAX_POINTS, draw_binned, draw_histogram, draw_prediction
+from .panels import MAX_POINTS, draw_binned, draw_calibration, draw_histogram, draw_prediction
 
 MAX_COVARIATES = 40
 _PRIOR_FUNCTIONS, _POSTERIOR_FUNCTIONS = 30, 10
@@ -84,7 +85,8 @@ def plot_retrodictive(
     The top row has the histograms of the response and of the residuals, and the binned residuals
     against the fitted value. Then each covariate has predictions with the others at their medians,
     binned medians, and binned residuals. ``plot_histogram``, ``plot_prediction`` and
-    ``plot_binned`` draw one panel each.
+    ``plot_binned`` draw one panel each. For probabilities, ``plot_calibration`` takes the place of
+    the residuals' histogram.
 
     Args:
         idata: A result of ``fit``.
@@ -108,15 +110,17 @@ def plot_retrodictive(
         medians[: len(fit.model.covariates)] = np.median(replicates.rows.table.x(), axis=1)
         few = fit.thinned(MOST)
         grid = style.grid_of_axes(axes, 1 + len(names), 3)
-        for ax, residuals in zip(grid[0], (False, True), strict=False):
-            draw_histogram(ax, fit, histogram(replicates, residuals), residuals)
+        draw_histogram(grid[0, 0], fit, histogram(replicates, False), False)
+        if fit.model.family.link.name == "logit":
+            draw_calibration(grid[0, 1], fit, calibration(replicates))
+        else:
+            draw_histogram(grid[0, 1], fit, histogram(replicates, True), True)
         draw_binned(grid[0, 2], fit, binned(replicates, None, True), None, True)
         for name, (left, *others) in zip(names, grid[1:], strict=True):
             line = Slice(few, list(fit.model.covariates).index(name), medians)
             limits = line.limits(rows.table.column(line.index), margin=0)
-            draw_prediction(
-                left, line, line.table(limits, "y", _POSTERIOR_FUNCTIONS, seed), "y", rows
-            )
+            table = line.table(limits, None, _POSTERIOR_FUNCTIONS, seed)
+            draw_prediction(left, line, table, line.variable(None), rows)
             for ax, residuals in zip(others, (False, True), strict=True):
                 draw_binned(ax, fit, binned(replicates, name, residuals), name, residuals)
     style.key(grid, ours=axes is None)

@@ -14,6 +14,7 @@ from matplotlib.ticker import AutoLocator, MaxNLocator, NullFormatter
 
 from ..checks.ribbons import COLUMNS
 from ..model.covariate import Covariate
+from ..model.regression import TaylorRegression
 
 SHADES = ("#dbe9f4", "#b7d3e9", "#8db9dc", "#619ccb")  # from the outermost ribbon inward
 DARK, ALERT = "#1f5a8c", "#b2182b"
@@ -96,6 +97,29 @@ def scale_axis(axis: Axis, covariate: Covariate | None, x: np.ndarray) -> bool:
         axis.axes.set(**{"xscale" if axis is axis.axes.xaxis else "yscale": "log"})
         axis.set_minor_formatter(NullFormatter())
     return wide
+
+
+def scale_response(ax: Axes, model: TaylorRegression, values: np.ndarray) -> None:
+    """Give mu a log axis if it has a log link and its values span enough."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    if model.family.link.name == "log" and 0 < _LOG_AXIS * low < high:
+        ax.set_yscale("log")
+        ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def mu_in_words(model: TaylorRegression) -> str:
+    """What mu, or a response for one unit, is."""
+    family, response = model.family, model.response
+    if family.link.name == "logit":
+        return f"{response} / {family.columns['trials']}" if family.columns else f"P({response})"
+    return (
+        f"{response} / {family.columns['exposure']}" if "exposure" in family.columns else response
+    )
+
+
+def f_in_words(model: TaylorRegression) -> str:
+    link = model.family.link.name
+    return f"{link} of {mu_in_words(model)}" if link else model.response
 
 
 class _FewTicks(MaxNLocator):

@@ -68,10 +68,10 @@ def plot_surface(
         fontsize="small", ncols=4, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.14)
     )
     held = [
-        f"{n} {show(v) if n in fit.model.covariates else v}"
+        f"{n} {show(v) if n not in fit.model.labeled else v}"
         for n, v in table.attrs["fixed"].items()
     ]
-    style.label(ax, fit.model.response + f" at {listing(held, 3)}" * bool(held), *pair)
+    style.label(ax, style.mu_in_words(fit.model) + f" at {listing(held, 3)}" * bool(held), *pair)
     return ax
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from ..runtime import Array
 from .arrays import as_float, namespace
-from .terms import terms_of
+from .terms import Terms, terms_of
 
 
 def monomials(dx: Array, order: int, out: np.ndarray | None = None) -> Array:
@@ -22,6 +22,18 @@ def monomials(dx: Array, order: int, out: np.ndarray | None = None) -> Array:
         first, rest = np.array([(t[0], terms.position[t[1:]]) for t in terms.indices[block]]).T
         values = jnp.concatenate([values, dx[first] * values[rest]])
     return values
+
+
+def monomials_of(dx: np.ndarray, terms: Terms, out: np.ndarray | None = None) -> np.ndarray:
+    """The same, for terms of which some may be left out."""
+    if terms.complete:
+        return monomials(dx, terms.order, out)
+    return np.stack([dx[list(term)].prod(axis=0) for term in terms.indices], out=out)
+
+
+def design_of(dx: np.ndarray, terms: Terms) -> np.ndarray:
+    """``design_matrix`` for such terms: (M, n) gives (n, P)."""
+    return monomials_of(dx, terms).T * terms.multiplicity
 
 
 def design_matrix(dx: Array, order: int) -> Array:

@@ -18,10 +18,13 @@ def count_terms(n_covariates: int, order: int) -> int:
 class Terms:
     """The terms of a polynomial: by order, then as ``combinations_with_replacement`` lists them.
 
-    A term is the sorted tuple of its covariates' indices: ``(0, 0, 2)`` is Δx₀² Δx₂.
+    A term is the sorted tuple of its covariates' indices: ``(0, 0, 2)`` is Δx₀² Δx₂. Given some
+    of them as ``indices``, it holds only those, and has no ``runs`` or ``raised``.
     """
 
-    def __init__(self, n_covariates: int, order: int) -> None:
+    def __init__(
+        self, n_covariates: int, order: int, indices: list[tuple[int, ...]] | None = None
+    ) -> None:
         if order < 0 or n_covariates < 1:
             raise ValueError(
                 "A polynomial needs an order of at least 0 and at least one covariate, "
@@ -33,18 +36,25 @@ class Terms:
                 f"the limit is {MAX_ENTRIES:,}; lower the order or use fewer covariates."
             )
         self.n_covariates, self.order = n_covariates, order
-        self.indices = [
+        self.complete = indices is None
+        self.indices = indices or [
             term
             for k in range(order + 1)
             for term in itertools.combinations_with_replacement(range(n_covariates), k)
         ]
         self.position = {term: place for place, term in enumerate(self.indices)}
         self.orders = np.array([len(term) for term in self.indices])
-        ends = [count_terms(n_covariates, k) for k in range(order + 1)]
-        self.blocks = [slice(*pair) for pair in itertools.pairwise([0, *ends])]
+        ends = np.searchsorted(self.orders, range(order + 2)).tolist()
+        self.blocks = [slice(*pair) for pair in itertools.pairwise(ends)]
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    @functools.cached_property
+    def places(self) -> np.ndarray:
+        """Where each term stands among all those of its order and below."""
+        every = terms_of(self.n_covariates, self.order)
+        return np.array([every.position[term] for term in self.indices])
 
     @functools.cached_property
     def exponents(self) -> np.ndarray:

@@ -2,16 +2,19 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..model.hierarchy import TYPICAL
+from ..model.parameters import GROUP_EFFECT, GROUP_SD
 from ..model.regression import TaylorRegression
 from ..model.table import Table
 from ..polynomial.polynomial import Polynomial
-from ..runtime import checksum
+from ..polynomial.terms import count_terms
+from ..runtime import checksum, random_stream, require_memory
 
 SAMPLE_DIMS = ("chain", "draw")
 PRIOR = "prior"  # the sampler, and the group, of draws from the prior
@@ -29,15 +32,23 @@ class Fit:
     table: Table  # the fitted rows, or those that the prior was drawn for, without a response
     rows: Any  # where each of them stood in the user's table
     neighborhood: np.ndarray  # each covariate's (low, high) in the user's units
-    values: np.ndarray  # (parameter, chain, draw): the coefficients, then the family's own
+    values: np.ndarray  # (parameter, chain, draw), in the order of `Parameters`
     stats: Mapping[str, np.ndarray]
     sampler: str
     coords: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # if a user has cut them
 
     def thinned(self, count: int) -> "Fit":
         """One chain of exactly ``count`` evenly spaced draws, which repeat if there are fewer."""
-        picked = self.flat[:, None, np.arange(count) * self.flat.shape[1] // count]
-        return dataclasses.replace(self, values=picked, stats={}, coords={})
+        return self.take(np.arange(count) * self.flat.shape[1] // count)
+
+    def take(self, draws: slice | np.ndarray) -> "Fit":
+        """One chain of some of the flat draws."""
+        return dataclasses.replace(self, values=self.flat[:, None, draws], stats={}, coords={})
+
+    def averaged(self) -> "Fit":
+        """One draw, at the posterior mean."""
+        means = self.flat.mean(axis=1)[:, None, None]
+        return dataclasses.replace(self, values=means, stats={}, coords={})
 
     @property
     def model(self) -> TaylorRegression:
@@ -68,27 +79,57 @@ class Fit:
 
     @functools.cached_property
     def polynomial(self) -> Polynomial:
-        """That of the reference levels, as a batch of shape (S,)."""
-        model = self.model
-        return Polynomial(self.flat[: len(model.terms)].T, len(model.covariates), model.order)
+        """That of the reference levels and the typical group, as a batch of shape (S,)."""
+        terms = self.model.terms
+        entries = self.flat[: len(terms)].T
+        if not terms.complete:
+            size = count_terms(terms.n_covariates, terms.order)
+            require_memory(2 * size * len(entries), "The whole polynomials", "thin the result")
+            kept, entries = entries, np.zeros((len(entries), size))
+            entries[:, terms.places] = kept
+        return Polynomial(entries, terms.n_covariates, terms.order)
 
     @property
     def coefficients(self) -> np.ndarray:
-        """The polynomial's, then the levels': shape (S, P + E)."""
+        """The polynomial's, then the levels' and the linear columns': shape (S, P + E)."""
         return self.flat[: self.model.n_coefficients].T
 
     @property
     def level_draws(self) -> np.ndarray:
-        """Shape (E, S)."""
-        return self.flat[len(self.model.terms) : self.model.n_coefficients]
+        """Those of the levels' terms, shape (count, S)."""
+        return self.flat[len(self.model.terms) :][: len(self.model.level_terms)]
 
-    def polynomial_at(self, codes: Sequence[int]) -> Polynomial:
-        """The polynomial of one level of each categorical."""
-        coefficients = self.polynomial.coefficients.copy()
-        for shift, term in zip(self.level_draws, self.model.level_terms, strict=True):
+    @property
+    def effects(self) -> np.ndarray:
+        """The groups', shape (G, K, S)."""
+        flat = self.flat[self.model.parameters.slots[GROUP_EFFECT]]
+        return flat.reshape(-1, len(self.model.varying), flat.shape[1])
+
+    def polynomial_at(self, setting: np.ndarray) -> Polynomial:
+        """The polynomial at the levels, the group and the linear columns of a row of inputs."""
+        model, coefficients = self.model, self.polynomial.coefficients.copy()
+        codes, values = np.split(setting[len(model.covariates) :], [len(model.labeled)])
+        for shift, term in zip(self.level_draws, model.level_terms, strict=True):
             if codes[term.categorical] == term.code:
                 coefficients[:, 0 if term.covariate is None else 1 + term.covariate] += shift
+        if model.hierarchy and codes[-1] != TYPICAL:
+            coefficients[:, model.terms.places[model.varying]] += self.effects[int(codes[-1])].T
+        coefficients[:, 0] += self.coefficients[:, model.n_coefficients - len(values) :] @ values
         return dataclasses.replace(self.polynomial, coefficients=coefficients)
+
+    def with_groups(self, model: TaylorRegression, seed: int) -> "Fit":
+        """With effects for the further groups of a model. Each label has its own stream."""
+        own, every = self.model.hierarchy, model.hierarchy
+        if not (own and every and (new := every.known[len(own.known) :])):
+            return self
+        sds = self.values[self.model.parameters.slots[GROUP_SD]]
+        require_memory(3 * len(new) * sds.size, f"{len(new):,} new groups", "take fewer at once")
+        streams = (random_stream(seed, self.digest, *label.encode()) for label in new)
+        values = np.concatenate([self.values, *(sds * s.normal(size=sds.shape) for s in streams)])
+        grown = dataclasses.replace(self.model, hierarchy=every)
+        return dataclasses.replace(
+            self, table=dataclasses.replace(self.table, model=grown), values=values
+        )
 
     @functools.cached_property
     def digest(self) -> int:
@@ -98,5 +139,5 @@ class Fit:
     @property
     def noise(self) -> dict[str, np.ndarray]:
         """The family's own parameters, each of shape (S,)."""
-        draws = self.flat[self.model.n_coefficients :]
+        draws = self.flat[self.model.parameters.family]
         return dict(zip(self.model.family.parameters, draws, strict=True))

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,13 @@ FLAGS_MEAN = {
 }
 FLAGS = tuple(FLAGS_MEAN)
 KEPT_LEVELS = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975)
-STATISTICS = ("mean", "sd", *(f"{100 * level:g}%" for level in KEPT_LEVELS))
+
+
+def percents(levels: Iterable[float]) -> list[str]:
+    return [f"{100 * level:g}%" for level in levels]
+
+
+STATISTICS = ("mean", "sd", *percents(KEPT_LEVELS))
 
 # What `constant_data` holds for each fit, with any further dimensions.
 _FACTS = {
@@ -87,6 +93,10 @@ class Batch:
         """The kept draws of one fit, (parameter, chain, draw), or of several."""
         return np.concatenate([each[fits] for each in self.values], axis=-3)
 
+    def means(self, fit: int) -> np.ndarray:
+        """One fit's posterior mean of each parameter."""
+        return self.draws(fit).mean((1, 2)) if self.summaries is None else self.summaries[fit, :, 0]
+
     def places(self) -> pd.DataFrame:
         """A table over the fits: each one's baseline, count of rows and flags."""
         columns: dict[str, Any] = {}
@@ -109,7 +119,7 @@ def build_batch(batch: Batch) -> Result:
         groups["posterior"] = layout.labeled_draws(model, np.moveaxis(batch.values[0], 0, -1), fits)
     else:
         variables = {"value": ((dim, "parameter", "statistic"), batch.summaries)}
-        names = ("parameter", model.parameter_names), ("statistic", STATISTICS)
+        names = ("parameter", model.parameters.names), ("statistic", STATISTICS)
         groups[layout.SUMMARIES] = layout.labeled(variables, fits, *names)
     groups["observed_data"] = layout.labeled({"y": (("obs",), windows.table.y().copy())}, rows)
 
@@ -154,7 +164,7 @@ def read_batch(idata: Result) -> Batch:
     grouping = (constants[name].values for name in ("number", "membership") if name in constants)
     kept = layout.SUMMARIES not in groups
     if not kept:
-        layout.require_labels(drawn, "parameter", model.parameter_names)
+        layout.require_labels(drawn, "parameter", model.parameters.names)
         layout.require_labels(drawn, "statistic", STATISTICS)
     return Batch(
         Windows(layout.stored_rows(model, groups), *map(fact, _WINDOWS), *grouping),

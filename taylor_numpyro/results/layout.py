@@ -17,7 +17,7 @@ from ..runtime import chunks, map_threads
 from .arrays import PRIOR, SAMPLE_DIMS, Fit, as_index
 from .container import Result, pack, unpack
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSION_KEY = "taylor_numpyro_format"
 BATCH_KEY = "batch"  # names the dimension over the fits
 SUMMARIES = "summaries"  # the group that stands in for a batch's draws
@@ -50,21 +50,20 @@ def attributes(model: TaylorRegression, sampler: str) -> dict[str, Any]:
 
 
 def covariate_labels(model: TaylorRegression) -> list[Labels]:
-    labels = [("covariate", tuple(model.covariates)), ("edge", ("low", "high"))]
-    return labels + [("categorical", tuple(model.categoricals))] * bool(model.categoricals)
+    labels = {"covariate": model.covariates, "edge": ("low", "high")}
+    labels |= {"categorical": model.categoricals, "column": model.linear}
+    return [(dim, tuple(names)) for dim, names in labels.items() if names]
 
 
 def labeled_draws(model: TaylorRegression, values: np.ndarray, *fits: Labels) -> xr.Dataset:
     """Draws of shape (parameter, chain, draw), and then any axis of fits."""
     dims = (*SAMPLE_DIMS, *(dim for dim, _ in fits))
-    variables: dict[str, Any] = {"alpha": (dims, values[0])}
-    stop = 1
-    for name, (dim, labels) in model.variables.items():
-        block, stop = values[stop : stop + len(labels)], stop + len(labels)
-        variables[name] = ((*dims, dim), np.moveaxis(block, 0, -1))
-    noise = zip(model.family.parameters, values[stop:], strict=True)
-    variables |= {name: (dims, each) for name, each in noise}
-    return labeled(variables, *_samples(values[0]), *fits, *model.variables.values())
+    variables, labels = {}, {}
+    for name, axes in model.parameters.variables.items():
+        block = np.moveaxis(values[model.parameters.slots[name]], 0, -1)
+        variables[name] = (*dims, *axes), block.reshape(*values.shape[1:], *map(len, axes.values()))
+        labels |= axes
+    return labeled(variables, *_samples(values[0]), *fits, *labels.items())
 
 
 def labeled_stats(stats: Mapping[str, np.ndarray], *fits: Labels) -> xr.Dataset:
@@ -95,9 +94,14 @@ def _blank(layout: tuple, labels: tuple) -> xr.Dataset:
 def stored_inputs(table: Table) -> dict[str, Any]:
     """The variables of ``constant_data`` that hold the rows."""
     found = {"x": (("obs", "covariate"), _own_copy(table).T)}
-    if table.model.categoricals:
-        found["level_code"] = ("obs", "categorical"), table.codes().T.astype(np.int16)
-    return found
+    if (model := table.model).categoricals:
+        codes = table.named(model.categoricals).T.astype(np.int16)
+        found["level_code"] = ("obs", "categorical"), codes
+    if model.hierarchy:
+        found["member_code"] = ("obs",), table.groups().astype(np.int32)
+    if model.linear:
+        found["linear_x"] = ("obs", "column"), table.named(model.linear).T
+    return found | {role: (("obs",), values.copy()) for role, values in table.given().items()}
 
 
 def _own_copy(table: Table) -> np.ndarray:
@@ -181,17 +185,25 @@ def stored_rows(model: TaylorRegression, groups: Mapping[str, xr.Dataset]) -> Ta
     if model.categoricals:
         require_labels(groups["constant_data"], "categorical", tuple(model.categoricals))
         x += list(constants["level_code"].transpose("categorical", "obs").values)
+    if model.hierarchy:
+        x.append(constants["member_code"].values)
+    if model.linear:
+        require_labels(groups["constant_data"], "column", tuple(model.linear))
+        x += list(constants["linear_x"].transpose("column", "obs").values)
+    x += [constants[role].values for role in model.family.columns if role in constants]
     y = [groups["observed_data"].variables["y"].values] if "observed_data" in groups else []
     return Table(model, [*x, *y])
 
 
 def read_draws(model: TaylorRegression, drawn: xr.Dataset, *fits: str) -> list[np.ndarray]:
     """Views of shape (any axis of fits, some parameters, chain, draw), in the parameters' order."""
-    for dim, labels in model.variables.values():
-        require_labels(drawn, dim, labels)
-    names = ["alpha", *model.variables, *model.family.parameters]
-    views = (drawn.variables[name].transpose(*fits, ..., *SAMPLE_DIMS).values for name in names)
-    return [view if view.ndim > len(fits) + 2 else view[..., None, :, :] for view in views]
+    views = []
+    for name, axes in model.parameters.variables.items():
+        for dim, labels in axes.items():
+            require_labels(drawn, dim, labels)
+        view = drawn.variables[name].transpose(*fits, *axes, *SAMPLE_DIMS).values
+        views.append(view.reshape(*view.shape[: len(fits)], -1, *view.shape[-2:]))
+    return views
 
 
 def read_stats(groups: Mapping[str, xr.Dataset]) -> dict[str, np.ndarray]:
@@ -208,7 +220,8 @@ def require_labels(group: xr.Dataset, dim: str, expected: tuple[str, ...]) -> No
 def posterior_polynomial(idata: Result) -> Polynomial:
     """The posterior as a batch of polynomials of shape (chain, draw), in NumPy float64.
 
-    They take offsets from the baseline, in transformed units, and are at any reference levels.
+    They take offsets from the baseline, in transformed units, and are at any reference levels
+    and the typical group, with any linear columns at 0. Under a link they give f, not mu.
 
     >>> f = tn.posterior_polynomial(idata)
     >>> f([5.0, 0.0, 0.0]).shape, f.tensor(2).shape

@@ -13,10 +13,11 @@ from ..model import arguments
 from ..model.regression import TaylorRegression
 from ..runtime import chunks, map_threads
 from .arrays import SAMPLE_DIMS
-from .batch import STATISTICS, Batch, read_batch, summarize
+from .batch import STATISTICS, Batch, percents, read_batch, summarize
 from .container import Result
 from .layout import is_batch, read_result
 
+_MAX_PRINTED = 200
 _DIAGNOSTIC_FORMATS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
 
 
@@ -32,11 +33,12 @@ class Summary(pd.DataFrame):
         return pd.DataFrame(cells, self.index, self.columns)
 
     def __repr__(self) -> str:
-        return self._as_text().to_string()
+        return self._as_text().to_string(max_rows=_MAX_PRINTED)
 
     def _repr_html_(self) -> str:
         # The classes keep notebooks from reading a name with `$` as mathematics.
-        return self._as_text().to_html(escape=True, classes="tex2jax_ignore mathjax_ignore")
+        classes = "tex2jax_ignore mathjax_ignore"
+        return self._as_text().to_html(escape=True, classes=classes, max_rows=_MAX_PRINTED)
 
 
 def summary(
@@ -75,8 +77,7 @@ def summary(
         return batch_summary(read_batch(idata), form, levels)
     fit = read_result(idata)
     names, factors = term_form(fit.model, form)
-    names += fit.noise
-    draws = np.column_stack([fit.coefficients * factors, *fit.noise.values()])
+    draws = fit.flat.T * factors
 
     *quantiles, below, above = np.quantile(draws, [*levels, 0.16, 0.84], axis=0)
     moments = np.array([draws.mean(axis=0), draws.std(axis=0)])
@@ -88,17 +89,13 @@ def summary(
     table = Summary(
         [[round(value, n) + 0.0 for value in row] for row, n in zip(rows, decimals, strict=True)],
         index=pd.Index(names, name="term"),
-        columns=["mean", "sd", *_percents(levels)],
+        columns=["mean", "sd", *percents(levels)],
     )
     found = convergence(draws.reshape(*fit.sample_shape, -1))
     table["ess_bulk"], table["ess_tail"] = found.ess_bulk.round(), found.ess_tail.round()
     table["r_hat"] = found.r_hat.round(3)
     table.attrs["decimals"] = dict(zip(names, decimals, strict=True))
     return table
-
-
-def _percents(levels: Sequence[float]) -> list[str]:
-    return [f"{100 * level:g}%" for level in levels]
 
 
 def _decimals(spread: float, middle: float) -> int:
@@ -136,14 +133,14 @@ def _answers(answers: xr.Dataset, levels: list[float]) -> pd.DataFrame:
                 )
                 decimals[row] = _decimals(spread, np.nan_to_num(found[1], posinf=0, neginf=0))
                 rows[row] = [*np.round(found, decimals[row]), np.nan]
-    table = Summary(list(rows.values()), list(rows), [*_percents(levels), "value"])
+    table = Summary(list(rows.values()), list(rows), [*percents(levels), "value"])
     table.attrs["decimals"] = decimals
     return table
 
 
 def batch_summary(batch: Batch, form: str, levels: Sequence[float]) -> pd.DataFrame:
     """The mean, the sd and some quantiles of each parameter of each fit."""
-    columns = ["mean", "sd", *_percents(levels)]
+    columns = ["mean", "sd", *percents(levels)]
     if batch.summaries is None:
         parts = chunks(len(batch), 2**19 // batch.draws(0).size)
         found = np.concatenate(
@@ -154,8 +151,7 @@ def batch_summary(batch: Batch, form: str, levels: Sequence[float]) -> pd.DataFr
     else:
         raise ValueError("With summaries only, `prob` must be 0.2, 0.4, 0.6, 0.8, 0.9 or 0.95.")
     names, factors = term_form(batch.model, form)
-    found[:, : len(names)] *= factors[:, None]
-    names += batch.model.family.parameters
+    found *= factors[:, None]
     if "nu" in batch.model.family.parameters:
         found[:, -1, :2] = np.nan
     index = pd.MultiIndex.from_product([batch.labels, names], names=[batch.dim, "term"])
@@ -164,21 +160,29 @@ def batch_summary(batch: Batch, form: str, levels: Sequence[float]) -> pd.DataFr
 
 
 def term_form(model: TaylorRegression, form: str) -> tuple[list[str], np.ndarray]:
-    """The rows' names, and the factors from the tensors' entries."""
-    terms, ones = model.terms, np.ones(model.n_coefficients)
+    """The names of all parameters, and their factors from the tensors' entries."""
+    layout, terms = model.parameters, model.terms
+    names, factors = list(layout.names), np.ones(layout.size)
     if form == "beta":
-        return list(model.coefficient_names), ones
-    names, levels = list(model.covariates), list(model.coefficient_names[len(terms) :])
+        return names, factors
     if form == "derivative":
-        rows = [f"d{len(term)}f[{model.term_labels[at]}]" for at, term in enumerate(terms.indices)]
-        return ["f", *rows[1:], *levels], np.append(terms.factorial, ones[len(terms) :])
-    names = [f"`{name}`" if name in model.family.parameters else name for name in names]
-    rows = [
-        ":".join(names[i] + f"^{term.count(i)}" * (term.count(i) > 1) for i in dict.fromkeys(term))
-        for term in terms.indices[1:]
-    ]
-    factors = np.append(terms.multiplicity, ones[len(terms) :])
-    return ["(Intercept)", *rows, *levels], factors if form == "lm" else model.priors.per_step
+        labels = zip(terms.orders[1:], model.term_labels[1:], strict=True)
+        names[: len(terms)] = ["f", *(f"d{order}f[{label}]" for order, label in labels)]
+        factors[: len(terms)] = terms.factorial
+    else:
+        said = [f"`{name}`" if name in model.scales else name for name in model.covariates]
+        names[: len(terms)] = [
+            ":".join(said[i] + f"^{t.count(i)}" * (t.count(i) > 1) for i in dict.fromkeys(t))
+            or "(Intercept)"
+            for t in terms.indices
+        ]
+        own = terms.multiplicity if form == "lm" else model.priors.per_step
+        factors[: len(own)] = own
+    if scatter := model.scatter_model:
+        factors[layout.scatter] = term_form(scatter, form)[1][1:]
+    if model.hierarchy:
+        factors[layout.scatter.stop :].reshape(-1, len(model.varying))[:] = factors[model.varying]
+    return names, factors
 
 
 def _cell(value: Any, column: Any, decimals: int | None) -> str:

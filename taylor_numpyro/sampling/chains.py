@@ -57,12 +57,12 @@ class Chains:
     def __init__(
         self,
         targets: Sequence[Target],
-        size: int,
+        starts: Sequence[np.ndarray],
         rngs: Sequence[np.random.Generator],
         settings: Settings,
     ) -> None:
-        self.settings = settings
-        self.positions = np.vstack([rng.standard_normal((settings.chains, size)) for rng in rngs])
+        self.settings, self.positions = settings, np.vstack(starts)
+        self.size = size = self.positions.shape[1]
         self.keys = np.vstack([key_bits(rng, settings.chains) for rng in rngs])
         self.engine = (Lockstep if settings.devices else Threaded)(targets, size, settings)
         if not self.engine.compiled.done():
@@ -73,7 +73,7 @@ class Chains:
         self, fits: np.ndarray, n_draws: int, step_sizes: np.ndarray, label: str, thin: int = 1
     ) -> Run:
         """Make ``n_draws`` more draws, ``thin`` iterations apart, in every chain of these fits."""
-        n_chains, size = self.settings.chains, self.positions.shape[1]
+        n_chains, size = self.settings.chains, self.size
         records = np.empty((len(fits), size + N_STATS, n_chains, n_draws))
         lanes = (n_chains * fits[:, None] + np.arange(n_chains)).ravel()
         steps, left = np.zeros(len(self.keys)), np.zeros(len(self.keys), int)

@@ -6,20 +6,17 @@ the normal model that has the outliers weighted down; this removes the funnel at
 """
 
 import functools
-import threading
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.infer.util import log_density
 
 from ..diagnostics.reduction import Reduction
-from ..model.families import StudentT, numpyro_model
+from ..model.continuous import INVERSE_NU_SCALE, StudentT
+from ..model.density import Arrays, log_posterior
 from ..polynomial.arrays import namespace
 from ..runtime import Array
-
-_handlers = threading.RLock()  # NumPyro's stack of them is process-wide, and any thread may trace.
 
 
 class Rows(NamedTuple):
@@ -70,11 +67,11 @@ class Chart(NamedTuple):
 def chart_density(point: Array, chart: Chart, rows: Rows) -> Array:
     """The NumPyro model's log density at a point of a chart."""
     offsets, sigma, inverse_nu, log_jacobian = chart.parameters(point)
-    arguments = (StudentT(), rows.columns, chart.prior_mean, 1.0, 1.0, rows.n_rows, chart.residuals)
-    values = {"coefficients": offsets, "sigma": sigma, "inverse_nu": inverse_nu}
+    scales = {"sigma": 1.0, "nu": INVERSE_NU_SCALE}
+    arrays = Arrays(rows.columns, chart.prior_mean, scales, {"n_rows": rows.n_rows})
+    sites = {"coefficients": offsets, "sigma": sigma, "nu": inverse_nu / INVERSE_NU_SCALE}
     floor = -0.5 * rows.min_rss / sigma**2
-    with _handlers:
-        return log_density(numpyro_model, arguments, {}, values)[0] + floor + log_jacobian
+    return log_posterior(StudentT, arrays, chart.residuals, sites) + floor + log_jacobian
 
 
 # A mode search needs a hundredth of the gradients that NUTS does, so compiling is its main cost.

@@ -9,25 +9,19 @@ from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import ndtr
 
 from ..diagnostics.reduction import Reduction
-from ..polynomial.arrays import namespace
 from ..runtime import Array, chunks, map_threads
 from .chains import Chains, Run
 from .marginal import Marginal, tabulate_each
 from .nuts import STEP_SIZES, Target, first_rung
 from .problem import Deliver, Draws, Problem, Settings, reductions
+from .splines import LEVELS, PIECES, spline_at, splines_through
 
 # The depth of a U-turn is known on this target, so trees are capped there. A shorter step then
 # costs no more leapfrogs, and gives a tenth more effective draws.
 _SHORTENED = 0.88
-_SPACING = 0.25
-_REACH = 5.5  # Past this normal score the spline goes on as a straight line.
-_KNOTS = np.arange(-_REACH - _SPACING, _REACH + 2.5 * _SPACING, _SPACING)
-_PIECES = np.arange(len(_KNOTS) - 3)[:, None] + range(4)
 _CACHED_VALUES, _FINISHED_VALUES = 48_000, 2**18
-_B_SPLINE = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 
 
 def sample_normal(
@@ -61,11 +55,11 @@ def sample_normal(
                 rngs[fit].standard_normal(out=position[at, 1:])
                 marginals[fit].draw(rngs[fit], out=values[at, -1].ravel())
             else:
-                values[at, -1] = log_sigma_at(position[at, 0], splines[fit])[0]
+                values[at, -1] = spline_at(position[at, 0], splines[fit])[0]
         np.exp(values[:, -1], out=values[:, -1])
         _fill_coefficients(stack.take(fits), position[:, 1:], values)
         masses = [each.masses for each in marginals[fits]]
-        deliver(Draws(fits, values, exact, stats, stack.take(fits), masses))
+        deliver(Draws(fits, values, values[:, -1], exact, stats, stack.take(fits), masses))
 
     list(map_threads(finish, chunks(len(problems), _FINISHED_VALUES // int(np.prod(shape)))))
 
@@ -91,7 +85,8 @@ def _nuts(
     targets: list[Target], size: int, rngs: Sequence[np.random.Generator], settings: Settings
 ) -> Run:
     """Chains start in the posterior, so they need no warm-up."""
-    chains, fits = Chains(targets, size, rngs, settings), np.arange(len(targets))
+    starts = [rng.standard_normal((settings.chains, size)) for rng in rngs]
+    chains, fits = Chains(targets, starts, rngs, settings), np.arange(len(targets))
     step_sizes = np.full(len(fits), _SHORTENED * STEP_SIZES[first_rung(size)])
     if settings.warmup:
         chains.run(fits, settings.warmup, step_sizes, "Warming up")
@@ -101,31 +96,13 @@ def _nuts(
 def whitened_targets(
     stack: Reduction, marginals: list[Marginal]
 ) -> tuple[list[Target], np.ndarray]:
-    """The densities for NUTS, and the splines to log σ as a cubic on each interval.
-
-    Each is a B-spline with the quantiles as its control points, so it rises wherever they do, and
-    has two continuous derivatives.
-    """
-    levels, n_terms = ndtr(_KNOTS), stack.singular.shape[1]
-    # Unlike indexing, `take` lays out every stack alike, so the product rounds alike.
-    points = np.array([each.quantile(levels) for each in marginals]).take(_PIECES, axis=1)
-    splines = points @ _B_SPLINE.T
+    """The densities for NUTS, and the splines from a normal score to log σ."""
+    n_terms = stack.singular.shape[1]
+    splines = splines_through(np.array([each.quantile(LEVELS) for each in marginals]))
     fields = stack.rss, stack.n_rows, stack.singular, stack.surprise
     packed = np.column_stack([splines.reshape(len(splines), -1), *fields])
     depth = first_rung(n_terms + 1) + 2
     return [Target(_potential, each, 100 * n_terms, depth) for each in packed], splines
-
-
-def log_sigma_at(score: Array, spline: Array) -> tuple[Array, Array]:
-    """The spline's value and slope."""
-    xp = namespace(score)
-    inside = xp.clip(score, -_REACH, _REACH)
-    place = (inside + _REACH) / _SPACING
-    interval = place.astype(int)
-    t = place - interval
-    a, b, c, d = xp.moveaxis(spline.take(interval, axis=0, mode="clip"), -1, 0)
-    slope = (b + t * (2 * c + 3 * t * d)) / _SPACING
-    return a + t * (b + t * (c + t * d)) + slope * (score - inside), slope
 
 
 def _potential(position: Array, packed: Array) -> Array:
@@ -133,8 +110,8 @@ def _potential(position: Array, packed: Array) -> Array:
 
     The data come as one array, because a transfer to the device costs as much as many draws.
     """
-    n_spline, n_terms = _PIECES.size, len(position) - 1
+    n_spline, n_terms = PIECES.size, len(position) - 1
     spline, (rss, n_rows), singular, surprise = jnp.split(packed, np.cumsum([n_spline, 2, n_terms]))
-    log_sigma, slope = log_sigma_at(position[0], spline.reshape(-1, 4))
+    log_sigma, slope = spline_at(position[0], spline.reshape(-1, 4))
     marginal = Reduction(None, singular, surprise, 0.0, rss, n_rows).log_marginal(log_sigma)
     return 0.5 * jnp.sum(position[1:] ** 2) - marginal - jnp.log(slope)

@@ -9,6 +9,8 @@ import numpy as np
 
 from ..diagnostics.convergence import Convergence, convergence
 from ..diagnostics.reduction import Reduction, outlier_roots, reduce, triangle
+from ..model.density import Arrays
+from ..model.family import Family
 from ..runtime import progress_bar
 
 ROUNDING_LEVEL = 100  # times `Problem.rounding`, since evaluating a polynomial rounds many times
@@ -51,6 +53,22 @@ class Problem:
         return reductions([self], progress).take(0)
 
 
+@dataclasses.dataclass(frozen=True)
+class General:
+    """Any other model, with all its rows at hand."""
+
+    family: type[Family]
+    arrays: Arrays
+    y: np.ndarray  # as the family transforms it
+    own: tuple[str, ...]  # the family's parameters
+    n_rows: int
+    rounding: float  # as for a `Problem`, in units of σ's prior scale
+
+    @property
+    def min_rss(self) -> float:
+        return self.n_rows * self.rounding**2
+
+
 def reductions(problems: Sequence[Problem], progress: bool | None) -> Reduction:
     """One pass over the rows of each problem, stacked."""
     n_rows = np.array([problem.n_rows for problem in problems])
@@ -58,12 +76,17 @@ def reductions(problems: Sequence[Problem], progress: bool | None) -> Reduction:
     width = prior_mean.shape[1] + 1
     with progress_bar(progress, "Reading", int(n_rows.sum()), "row") as bar:
         upper = np.array([triangle(p.block, p.n_rows, width, bar.update) for p in problems])
-    if not (np.abs(upper).max() < 1e100 and max(each.rounding for each in problems) < 1e100):
+    require_moderate(upper, max(each.rounding for each in problems))
+    return reduce(upper, prior_mean, n_rows, np.array([problem.min_rss for problem in problems]))
+
+
+def require_moderate(*arrays: Any) -> None:
+    """Refuse values in standard units whose squares could overflow."""
+    if not all(np.abs(each).max() < 1e100 for each in arrays):
         raise ValueError(
             "The data lie so many steps from the baseline, or so far beyond `sigma`, that "
             "float64 overflows; check the units of `baseline`, `delta_x` and the prior."
         )
-    return reduce(upper, prior_mean, n_rows, np.array([problem.min_rss for problem in problems]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,15 +94,12 @@ class Draws:
     """Posterior draws of some fits. Every array has them along its first axis."""
 
     fits: slice  # which of the problems these are
-    values: np.ndarray  # (fit, parameter, chain, draw): the coefficients, then the family's own
+    values: np.ndarray  # (fit, parameter, chain, draw)
+    sigma: np.ndarray  # (fit, chain, draw), in the units of `reduction`
     exact: np.ndarray  # whether the exact sampler made them
     stats: dict[str, np.ndarray]  # of NUTS, under ArviZ's names; none if it did not run
     reduction: Reduction  # of the data, with outliers weighted down if the family allows them
     mode_masses: list[np.ndarray]  # descending, with sum 1
-
-    @property
-    def sigma(self) -> np.ndarray:
-        return self.values[:, self.reduction.singular.shape[1]]
 
     @functools.cached_property
     def convergence(self) -> Convergence:

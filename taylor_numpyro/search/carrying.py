@@ -32,7 +32,7 @@ def read_limits(model: TaylorRegression, bounds: Any) -> np.ndarray:
 
 def first_region(model: TaylorRegression, bounds: np.ndarray) -> Region:
     covariates = model.covariates.values()
-    ends = np.array([each.neighborhood or each.one_step for each in covariates])
+    ends = model.neighborhood
     box = as_steps(covariates, ends.T).clip(*bounds)
     if not np.all(box[0] < box[1]):
         raise ValueError("The neighborhood and `bounds` share only an edge; widen one of them.")

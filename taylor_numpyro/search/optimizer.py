@@ -69,6 +69,12 @@ class Optimizer:
                 f"A search takes order 1 or more, at most {MAX_COVARIATES} covariates, and no "
                 "categoricals; search each level alone."
             )
+        if not (model.plain and model.terms.complete) or model.linear or model.family.link.name:
+            raise ValueError(
+                "A search takes the plain normal or student_t family, all its terms and no further "
+                "columns, since it fits a polynomial of its own. Search on a rate, a share or a "
+                "log, or alternate `fit`, `best_setting` and `next_runs`."
+            )
         self._start, self._sign, self._goal = model, -read_goal(goal), goal
         self._seed, self._limits = arguments.integer("seed", seed, 0), read_limits(model, bounds)
         self._bounds = as_steps(model.covariates.values(), self._limits)

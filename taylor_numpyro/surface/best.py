@@ -52,11 +52,11 @@ def best_setting(
         fixed: As for ``stationary_point``.
 
     Returns:
-        ``recommended`` over ``covariate``, the setting that is best on average, with its
-        ``in_scope``. Over (chain, draw): its ``value``, and its ``gain`` over the baseline, which
-        is positive for an improvement. ``location`` over (chain, draw, covariate) is each draw's
-        own best setting, with ``on_edge`` for whether a bound holds it. ``edge_probability`` is
-        the share of draws that any bound holds.
+        ``recommended`` over ``covariate``, the setting whose f is best on average, with its
+        ``in_scope``. Over (chain, draw): the ``value`` of mu there, and its ``gain`` over the
+        baseline, which is positive for an improvement. ``location`` over (chain, draw, covariate)
+        is each draw's own best setting, with ``on_edge`` for whether a bound holds it.
+        ``edge_probability`` is the share of draws that any bound holds.
 
     >>> best = tn.best_setting(idata, fixed={"temperature": 75, "bookings": 1000})
     >>> bool(best["edge_probability"] > 0.5)
@@ -78,7 +78,7 @@ def best_setting(
             f = landscapes[0].polynomial
             both = sign * np.vstack([f.coefficients.mean(axis=0), f.coefficients])
             u = polynomial_maxima(dataclasses.replace(f, coefficients=both), space.box)
-            value, start = f(u[0]), f(0 * u[0])
+            value, start = (landscapes[0].mu(f(at)) for at in (u[0], 0 * u[0]))
         else:
             u = space.maxima(utility, sign, draws)
             value, start = (space.utility(utility, draws, at) for at in (u[0], 0 * u[0]))

@@ -36,8 +36,9 @@ def surface_table(
             if the neighborhood does not hold that, at the nearest edge.
 
     Returns:
-        ``mean``, f over (up, across). ``recommended`` over ``covariate``. ``credibility`` over the
-        finer grid (region_up, region_across): the optimum's 90% region is where it is under 0.9.
+        ``mean``, mu at the mean of f, over (up, across). ``recommended`` over ``covariate``.
+        ``credibility`` over the finer grid (region_up, region_across): the optimum's 90% region is
+        where it is under 0.9.
 
     >>> tn.surface_table(idata, ["temperature", "price"])["mean"].dims
     ('up', 'across')
@@ -56,7 +57,7 @@ def surface_table(
     with numerics():
         grid, f = np.linspace(landscape.box[0], landscape.box[1], _POINTS), landscape.polynomial
         points = np.stack(np.meshgrid(*grid.T[order]), axis=-1)[..., order]
-        mean = design_matrix(points, f.order) @ f.coefficients.mean(axis=0)
+        mean = landscape.mu(design_matrix(points, f.order) @ f.coefficients.mean(axis=0))
         optima = landscape.point(best["location"].values.reshape(-1, 2))
         region, credibility = _credibility(optima, landscape.box)
     (across, up), (fine_across, fine_up) = (landscape.values(u).T[order] for u in (grid, region))

@@ -10,13 +10,14 @@ import numpy as np
 import xarray as xr
 
 from ..errors import ExtrapolationWarning
+from ..fitting.pointwise import location
 from ..fitting.scope import scope_of
 from ..model import arguments
 from ..model.covariate import Covariate, within
 from ..model.table import Table, read_setting
-from ..polynomial.design import design_matrix
+from ..polynomial.design import design_of
 from ..polynomial.polynomial import Polynomial
-from ..polynomial.terms import terms_of
+from ..polynomial.terms import Terms, terms_of
 from ..results.arrays import SAMPLE_DIMS, Fit, as_index
 from ..results.container import Result
 from ..results.layout import read_result
@@ -41,21 +42,25 @@ class Landscape:
 
     @functools.cached_property
     def polynomial(self) -> Polynomial:
-        """The draws as polynomials in u, a batch of shape (S,)."""
+        """The draws of f as polynomials in u, a batch of shape (S,)."""
         model, count = self.fit.model, len(self.fit.model.covariates)
         factors = Table(model, list(self.setting[:, None])).dx()[:, 0]
         factors[self.free] = model.steps[self.free]
-        terms, kept = model.terms, terms_of(len(self.free), model.order)
+        every, kept = terms_of(count, model.order), terms_of(len(self.free), model.order)
+        used = np.union1d(model.terms.places, np.flatnonzero(every.orders < 2))
+        terms = Terms(count, model.order, [every.indices[place] for place in used])
         renamed = {old: new for new, old in enumerate(self.free)}
         places = [
             kept.position[tuple(renamed[i] for i in t if i in renamed)] for t in terms.indices
         ]
         matrix = np.zeros((len(terms), len(kept)))
-        matrix[range(len(terms)), places] = design_matrix(factors, model.order)
-        whole = self.fit.polynomial_at(self.setting[count:].astype(int).tolist())
-        return Polynomial(
-            whole.coefficients @ (matrix / kept.multiplicity), len(self.free), model.order
-        )
+        matrix[range(len(terms)), places] = design_of(factors[:, None], terms)[0]
+        whole = self.fit.polynomial_at(self.setting).coefficients[:, used]
+        return Polynomial(whole @ (matrix / kept.multiplicity), len(self.free), model.order)
+
+    def mu(self, f: np.ndarray) -> np.ndarray:
+        """The inverse link. It rises with f, so both have the same optima."""
+        return self.fit.model.family.link.mu(f)
 
     @property
     def box(self) -> np.ndarray:
@@ -71,14 +76,11 @@ class Landscape:
         return from_steps(self.covariates.values(), u)
 
     def at(self, draws: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """f for draws (...) at values (..., F) in the user's units, which broadcast."""
+        """mu for draws (...) at values (..., F) in the user's units, which broadcast."""
         if not self.free:
-            f = (
-                self.fit.coefficients
-                @ Table(self.fit.model, list(self.setting[:, None])).design()[0]
-            )
-            return f[draws] + np.zeros(x.shape[:-1])
-        return value_at(self.polynomial, draws, self.point(x))
+            f = location(self.fit, Table(self.fit.model, list(self.setting[:, None])))[0]
+            return self.mu(f[draws] + np.zeros(x.shape[:-1]))
+        return self.mu(value_at(self.polynomial, draws, self.point(x)))
 
     @functools.cached_property
     def beyond(self) -> str:

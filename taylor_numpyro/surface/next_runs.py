@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..fitting.scope import whitening_of
-from ..fitting.units import standard_columns
+from ..fitting.scope import typical_working, whitening_of
 from ..model import arguments
+from ..model.parameters import priors_of
 from ..model.regression import TaylorRegression, require_levels
 from ..model.table import Table, read_setting
 from ..results.container import Result
@@ -20,7 +20,7 @@ from .landscape import as_steps, from_steps, read_bounds
 _CANDIDATES, _TARGETS = 2000, 4000
 _MAX_WORK = 10**7  # runs × terms²
 _MAX_RUNS = 1000
-_MEDIAN_SIGMA = 0.6745  # of its prior
+_HALF_NORMAL_MEDIAN = 0.6745
 
 
 def next_runs(
@@ -33,6 +33,9 @@ def next_runs(
     seed: int = 0,
 ) -> pd.DataFrame:
     """The runs that most reduce the posterior variance. They trust the order, and cannot test it.
+
+    Under a link or a Scatter, a run's noise is taken at the parameters' medians, for one trial or
+    one unit of exposure.
 
     Args:
         known: A fit, or a model for its prior alone.
@@ -52,16 +55,17 @@ def next_runs(
     """
     fit = None if isinstance(known, TaylorRegression) else read_result(known)
     model, count = known if fit is None else fit.model, arguments.integer("n", n, 1)
+    if model.hierarchy or model.linear or "errors" in model.family.columns:
+        raise ValueError(
+            "`next_runs` cannot work with a Hierarchy, `linear` columns or `errors`, since it "
+            "cannot tell what they would be in a new run. Plan with a model that lacks them."
+        )
     require_levels(model)
     arguments.choice("about", about, ("predictions", "coefficients"))
     if count > (most := min(_MAX_WORK // model.n_coefficients**2, _MAX_RUNS)):
         raise ValueError(f"`n` is {count:,}, and the limit for this many terms is {most:,}.")
     covariates, setting = model.covariates.values(), read_setting(model, "fixed", fixed)
-    ends = (
-        np.array([c.neighborhood or c.one_step for c in covariates])
-        if fit is None
-        else fit.neighborhood
-    )
+    ends = model.neighborhood if fit is None else fit.neighborhood
     ends = read_bounds(model.covariates, bounds, ends.T)
     box, rng = as_steps(covariates, ends), random_stream(arguments.integer("seed", seed, 0))
 
@@ -80,12 +84,14 @@ def next_runs(
     with numerics():
         learned = fit is not None and not fit.is_prior
         whitening = whitening_of(fit) if fit and learned else np.eye(model.n_coefficients)
-        sigma = np.median(fit.noise["sigma"]) / model.sigma_scale if fit else _MEDIAN_SIGMA
+        priors = priors_of(model)
+        typical = priors.mean + priors.half * _HALF_NORMAL_MEDIAN * priors.scale
+        working = typical_working(candidates, np.median(fit.flat, axis=1) if fit else typical)
         if about == "predictions":
-            targets = standard_columns(table(rng.random((_TARGETS, shape[1]))), slice(None))
+            targets = table(rng.random((_TARGETS, shape[1]))).standard_columns(slice(None))
         else:
-            targets = np.diag(model.priors.sd * model.priors.per_step / model.sigma_scale)
-        rows = (whitening @ standard_columns(candidates, slice(None))).T / sigma
+            targets = np.diag(model.priors.sd * model.priors.per_step)
+        rows = (whitening @ working.weighted(working.arrays.columns)).T
         picks = rng.permutation(most_informative(rows, (whitening @ targets).T, rows[:0], count, 4))
     runs = pd.DataFrame(
         {name: each[picks] for name, each in zip(model.inputs, candidates.columns, strict=True)}

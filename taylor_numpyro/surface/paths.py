@@ -35,7 +35,7 @@ def ascent_path(
 
     Returns:
         ``recommended`` over (distance, covariate), the path of the posterior mean in your units,
-        with its ``in_scope``, and the ``value`` of f there over (chain, draw, distance).
+        with its ``in_scope``, and the ``value`` of mu there over (chain, draw, distance).
         ``location`` over (chain, draw, distance, covariate) is each draw's own path.
 
     >>> tn.ascent_path(idata, distances=[0, 1])["recommended"].to_pandas().round().values[0]
@@ -58,7 +58,7 @@ def ascent_path(
         if kind == "steepest":
             climbed = Polynomial(both[:, : 1 + f.n_covariates], f.n_covariates, 1)
         u = sphere_maxima(climbed, radii)
-        x, value = landscape.values(u), f(u[0])
+        x, value = landscape.values(u), landscape.mu(f(u[0]))
     dims = ("distance", "covariate")
     return answer(
         landscape.fit,

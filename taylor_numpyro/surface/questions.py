@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..errors import ExtrapolationWarning, MultimodalWarning
 from ..fitting.points import read_points
-from ..fitting.pointwise import require_draws, responses
+from ..fitting.pointwise import location, require_draws
 from ..model import arguments
 from ..model.columns import column_names, read_columns
 from ..model.covariate import within
@@ -28,7 +28,7 @@ def contrast(idata: Result, setting: Any, reference: Any = None) -> xr.Dataset:
     Args:
         idata: A result.
         setting: Columns or single values for some covariates and categoricals. The others are at
-            the baseline and the reference levels.
+            the baseline, the reference levels and the typical group.
         reference: What differs in the setting to subtract; the rest is as in ``setting``. By
             default it is the baseline throughout.
 
@@ -54,12 +54,18 @@ def contrast(idata: Result, setting: Any, reference: Any = None) -> xr.Dataset:
 
     first = fit.model.baseline | given("setting", setting)
     second = fit.model.baseline if reference is None else first | given("reference", reference)
-    a, b = read_points(idata, first, "raise"), read_points(idata, second, "raise")
+    a = read_points(idata, first, "raise", noise=False)
+    b = read_points(idata, second, "raise", noise=False)
     if 1 not in (counts := (len(a.table), len(b.table))) and counts[0] != counts[1]:
         raise ValueError(f"`setting` has {counts[0]:,} rows, and `reference` has {counts[1]:,}.")
-    require_draws(a.n_draws, max(counts), 1, "ask for fewer points")
+    require_draws(a.n_draws, max(counts), 3, "ask for fewer points")
     with numerics():
-        difference = fit.coefficients @ (a.table.design() - b.table.design()).T
+        if fit.model.family.link.name or fit.model.hierarchy:
+            difference = np.subtract(
+                *(fit.model.family.link.mu(location(fit, each.table)) for each in (a, b))
+            ).T
+        else:  # Subtracting first loses no digits to a large intercept.
+            difference = fit.coefficients @ (a.table.design() - b.table.design()).T
     drawn, in_scope = {"difference": (("obs",), difference)}, a.in_scope & b.in_scope
     rows = (a if counts[0] >= counts[1] else b).table.positions
     return answer(fit, drawn, {"in_scope": (("obs",), in_scope)}, obs=rows)
@@ -93,12 +99,21 @@ def inverse_predict(
     """
     landscape = read_landscape(idata, fixed)
     fit, seed = landscape.fit, arguments.integer("seed", seed, 0)
+    family = fit.model.family
+    if family.discrete or fit.model.scatter or "errors" in family.columns:
+        raise ValueError(
+            "`inverse_predict` takes a reading's noise off it, so it cannot work with counts, a "
+            "Scatter or `errors`, whose noise depends on the value sought or on the reading. "
+            "`prediction_table` gives the band of readings at each value."
+        )
     if len(landscape.free) > 1:
         names = arguments.listing(map(repr, landscape.covariates))
         raise ValueError(f"One reading tells one covariate; put all but one of {names} in `fixed`.")
     y = read_columns({"readings": readings}, ["readings"], "")[0].astype(float)
     if not (len(y) and np.isfinite(y).all()):
         raise ValueError("`readings` must be finite numbers, at least one.")
+    if family.link.name and y.min() <= 0:
+        raise ValueError(f"`readings` must be above 0 in the {family.name} family.")
     n_draws, (low, high) = fit.flat.shape[1], landscape.box[:, 0]
     require_draws(n_draws, len(y), 4, "ask for fewer readings")
 
@@ -107,7 +122,8 @@ def inverse_predict(
         rng, f = random_stream(seed, fit.digest, checksum(y)), landscape.polynomial.coefficients
         for rows in chunks(len(y), 2**18 // f.size):
             shifted = np.tile(f, (len(y[rows]), 1, 1))
-            shifted[..., 0] += responses(fit, np.zeros(shifted.shape[:2]), rng) - y[rows, None]
+            noise = family.simulate(rng, np.zeros(shifted.shape[:2]), family.constants | fit.noise)
+            shifted[..., 0] += family.transformed(noise) - family.transformed(y[rows, None])
             roots = real_roots(shifted)
             inside = within(roots, low, high)
             outside = np.nan_to_num(np.abs(roots - (low + high) / 2), nan=np.inf)

@@ -26,11 +26,11 @@ def stationary_point(idata: Result, *, fixed: Mapping[str, Any] | None = None) -
     Args:
         idata: A result of order 2 or more.
         fixed: Values for the covariates that you cannot set. Also levels for any categoricals,
-            which are otherwise at their references.
+            a group, and linear columns: by default the references, the typical one, and 0.
 
     Returns:
         ``location`` over (chain, draw, covariate) for the free covariates, in your units. Over
-        (chain, draw): ``value``, ``in_scope``, and ``kind``, which is ``"minimum"``,
+        (chain, draw): the ``value`` of mu, ``in_scope``, and ``kind``, which is ``"minimum"``,
         ``"maximum"``, ``"saddle"``, or ``"none"`` with a location of NaN.
 
     >>> hottest = tn.stationary_point(idata, fixed={"price": 300, "bookings": 1200})
@@ -43,7 +43,7 @@ def stationary_point(idata: Result, *, fixed: Mapping[str, Any] | None = None) -
         u = stationary_points(f, max(np.linalg.norm(np.abs(box).max(axis=0)).item(), 1))
         found, lanes, draws = np.isfinite(u).all(axis=1), PolynomialLanes(f, box), np.arange(len(u))
         curvatures = np.linalg.eigvalsh(lanes.derivatives(draws, np.nan_to_num(u))[1])
-        value, location = lanes.value(draws, u), landscape.values(u)
+        value, location = landscape.mu(lanes.value(draws, u)), landscape.values(u)
     kinds = {"none": ~found, "minimum": curvatures[:, 0] > 0, "maximum": curvatures[:, -1] < 0}
     drawn = {
         "location": (("covariate",), location),

@@ -9,11 +9,12 @@ from scipy import optimize, stats
 from taylor_numpyro.diagnostics import dependence, noise, order
 from taylor_numpyro.diagnostics.convergence import e_fmi
 from taylor_numpyro.diagnostics.residuals import Residuals, robust_fit, standardized
+from taylor_numpyro.polynomial.terms import terms_of
 
 
 def least_squares(x, y, degree):
     """Residuals that are never clipped, which makes the tests the classical ones."""
-    basis = order.model_basis(standardized(x[None]), degree, [])
+    basis = order.model_basis(standardized(x[None]), terms_of(1, degree), [])
     return Residuals(basis, y - (basis @ y) @ basis, np.inf)
 
 
@@ -25,7 +26,7 @@ def test_the_next_order_gets_the_f_test():
     rng = np.random.default_rng(0)
     x = rng.normal(size=40)
     y = 0.2 * x**2 + rng.choice([-1, 1], 40)  # Nothing is clipped.
-    gap = order.climb(order.Data(standardized(x[None]), y, 1, []), np.asarray, 0).gap
+    gap = order.climb(order.Data(standardized(x[None]), y, terms_of(1, 1), []), np.asarray, 0).gap
     assert gap.p == pytest.approx(stats.f.sf(37 * (rss(x, y, 1) / rss(x, y, 2) - 1), 1, 37))
 
 
@@ -74,7 +75,7 @@ def test_the_likelihood_is_scipys():
 def test_hubers_fit_ignores_a_wild_row():
     x = np.linspace(-1, 1, 50)
     y = x + 0.1 * np.random.default_rng(0).normal(size=50) + 1e12 * (np.arange(50) == 20)
-    fit = robust_fit(order.model_basis(x[None], 1, []), y)
+    fit = robust_fit(order.model_basis(x[None], terms_of(1, 1), []), y)
     assert np.abs(np.delete(y - fit.raw - x, 20)).max() < 0.08
 
 

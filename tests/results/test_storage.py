@@ -90,6 +90,6 @@ def test_other_files_are_refused(ice_cream, tmp_path):
         tn.load(path)
     tn.save(ice_cream, path)
     with h5py.File(path, "r+") as file:
-        file.attrs["taylor_numpyro_format"] = 3
-    with pytest.raises(ValueError, match="newer format version 3"):
+        file.attrs["taylor_numpyro_format"] = 4
+    with pytest.raises(ValueError, match="newer format version 4"):
         tn.load(path)

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import taylor_numpyro as tn
 from taylor_numpyro.fitting import chunking
-from taylor_numpyro.sampling import devices, student_t
+from taylor_numpyro.sampling import devices, ladder
 from tests.batches import WINDOWS, draws_of, flags_of, quietly, subset, wave, wave_model
 from tests.references import largest_error, normal_quadrature
 
@@ -40,7 +40,7 @@ def test_normal_fits_follow_the_threaded_chains_and_match_quadrature(device):
 
 @LOCKSTEP
 def test_student_t_fits_rerun_alone_and_follow_the_threaded_chains(device, monkeypatch):
-    monkeypatch.setattr(student_t, "STEP_SIZES", (9, 9, 0.3))
+    monkeypatch.setattr(ladder, "STEP_SIZES", (9, 9, 0.3))
     data, places = wave(400), {"x": np.linspace(1, 9, 6)}
     options = {"baselines": places, "half_width": {"x": [0.3, 0.12] * 3}, "warmup": 0, "draws": 300}
     found, expected = (

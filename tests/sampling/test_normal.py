@@ -8,10 +8,10 @@ from scipy import stats
 import taylor_numpyro as tn
 from taylor_numpyro.__main__ import ice_cream_model
 from taylor_numpyro.fitting.units import StandardUnits
-from taylor_numpyro.model.families import numpyro_model
 from taylor_numpyro.model.table import read_table
 from taylor_numpyro.sampling import normal
 from taylor_numpyro.sampling.marginal import tabulate
+from taylor_numpyro.sampling.splines import spline_at
 from tests.examples import coefficients, fit_and_warnings, line_data, line_model
 from tests.references import draws_of, largest_error, normal_quadrature, plain_problem
 
@@ -86,19 +86,20 @@ def test_the_potential_is_the_numpyro_models_density():
     units = StandardUnits(read_table(model, data, response=True))
     reduction = units.problem.reduction(progress=False)
     (target,), (spline,) = normal.whitened_targets(reduction.take(None), [tabulate(reduction)])
-    design, y, mean, sd, sigma_scale = plain_problem(model, data)
-    padded = (np.pad(design.T, [(0, 0), (0, 2)]), mean, sd, sigma_scale, 6, np.pad(y, (0, 2)))
+    _, _, mean, sd, sigma_scale = plain_problem(model, data)
+    plain = tn.numpyro_model(model, data)
 
     def parameters(position):
-        sigma = jax.numpy.exp(normal.log_sigma_at(position[0], jax.numpy.asarray(spline))[0])
+        sigma = jax.numpy.exp(spline_at(position[0], jax.numpy.asarray(spline))[0])
         center, spread = reduction.conditional(sigma)
         standard = jax.numpy.append(reduction.basis @ (center + spread * position[1:]), sigma)
-        return units.map[0] + units.map[1] * standard
+        return units.origin + units.scale * standard
 
     @jax.jit
     def gap(position):
-        values = {"coefficients": parameters(position)[:-1], "sigma": parameters(position)[-1]}
-        density = log_density(numpyro_model, (model.family, *padded), {}, values)[0]
+        beta, sigma = parameters(position)[:-1], parameters(position)[-1]
+        values = {"z_coefficients": (beta - mean) / sd, "z_sigma": sigma / sigma_scale}
+        density = log_density(plain, (), {}, values)[0]
         volume = jax.numpy.linalg.slogdet(jax.jacfwd(parameters)(position))[1]
         return density + volume + target.potential(position, target.data)
 

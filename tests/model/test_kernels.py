@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from taylor_numpyro.model.student_t import FastStudentT, StudentTRows
+from taylor_numpyro.model.kernels import StableStudentT, log_rising, student_t_total
 
 
 @pytest.fixture(autouse=True)
@@ -17,8 +17,8 @@ def _float64():
 def test_density_matches_scipy(nu):
     y = np.array([-1e9, -3.0, 0.0, 0.2, 1.0, 40.0]) if nu < 1e3 else np.linspace(-5, 5, 6)
     expected = stats.t.logpdf(y, nu, 1.0, 2.0)
-    assert_allclose(FastStudentT(nu, 1.0, 2.0).log_prob(y), expected, rtol=1e-11)
-    padded = StudentTRows(nu, np.pad(np.ones(6), (0, 2)), 2.0, 6).log_prob(np.pad(y, (0, 2)))
+    assert_allclose(StableStudentT(nu, 1.0, 2.0).log_prob(y), expected, rtol=1e-11)
+    padded = student_t_total(nu, 2.0, np.pad(y - 1, (0, 2)), 6)
     assert_allclose(padded, expected.sum(), rtol=1e-11)
 
 
@@ -26,7 +26,7 @@ def test_the_total_has_the_derivatives_of_the_sum():
     y, at = np.linspace(-9, 5, 8), np.array([3.0, 0.5, 2.0])
 
     def total(p):
-        return StudentTRows(p[0], p[1] * y, p[2], 8).log_prob(y)
+        return student_t_total(p[0], p[2], y - p[1] * y, 8)
 
     def plain(p):
         return jax.scipy.stats.t.logpdf(y, p[0], p[1] * y, p[2]).sum()
@@ -35,7 +35,8 @@ def test_the_total_has_the_derivatives_of_the_sum():
         assert_allclose(jax.jit(derivative(total))(at), jax.jit(derivative(plain))(at), rtol=1e-8)
 
 
-@pytest.mark.parametrize("nu", [0.5, 3.0, 1e8])
-def test_draws_follow_the_distribution(nu):
-    draws = FastStudentT(nu, 1.0, 2.0).sample(jax.random.key(0), (100_000,))
-    assert stats.kstest(np.asarray(draws), stats.t(nu, 1, 2).cdf).pvalue > 0.001
+@pytest.mark.parametrize("shape", [0.01, 1.0, 37.5, 1e8])
+def test_the_rising_factorial_is_its_sum(shape):
+    counts = np.array([0, 1, 2, 9, 1000])
+    expected = [np.log1p(np.arange(count) / shape).sum() for count in counts]
+    assert_allclose(log_rising(counts, np.float64(shape)), expected, rtol=1e-10, atol=1e-11)

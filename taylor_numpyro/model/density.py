@@ -1,0 +1,110 @@
+"""The one NumPyro model, on plain arrays in which every prior is standard."""
+
+import threading
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro.infer.util import log_density
+
+from ..polynomial.arrays import namespace
+from ..runtime import Array
+from .continuous import nu_from_inverse
+from .family import Family, Given
+from .parameters import GROUP_EFFECT, GROUP_SD
+
+_handlers = threading.RLock()  # NumPyro's stack of them is process-wide, and any thread may trace.
+
+
+class Arrays(NamedTuple):
+    """Rows and their prior. Columns are transposed, and scaled by their priors' sds."""
+
+    columns: Array  # (P, N)
+    prior_mean: Array  # (P + Q,)
+    scales: dict[str, Array]  # of the priors of the family's own parameters
+    given: dict[str, Any]  # the family's constants, columns and tallies
+    scatter: Array = None  # (Q, N), the columns of log σ
+    varying: Array = None  # (K, N), those of the terms that vary by group
+    codes: Array = None  # (N,), each row's group
+    members: Array = None  # (G,); only its length matters
+
+
+class Point(NamedTuple):
+    """Parameters in units of their priors' scales. Each may have a last axis of draws."""
+
+    coefficients: Array  # (P + Q,), of f and then of log σ
+    own: dict[str, Array]  # the family's
+    group_sd: Array = None  # (K,)
+    effects: Array = None  # (K, G)
+
+    def flat(self, n_coefficients: int, names: tuple[str, ...]) -> Array:
+        """In the order of ``Parameters``, given the names of the family's own."""
+        parts = [self.coefficients[:n_coefficients], *(self.own[name][None] for name in names)]
+        parts.append(self.coefficients[n_coefficients:])
+        if self.effects is not None:
+            parts += [self.group_sd, self.effects.swapaxes(0, 1).reshape(-1, *parts[0].shape[1:])]
+        return namespace(parts).concatenate(parts)
+
+    @classmethod
+    def from_flat(cls, values: np.ndarray, arrays: Arrays, names: tuple[str, ...]) -> Self:
+        """The inverse of ``flat``, for one draw."""
+        n_mean, count = len(arrays.columns), 0 if arrays.varying is None else len(arrays.varying)
+        sizes = [n_mean, len(names), len(arrays.prior_mean) - n_mean, count]
+        mean, own, scatter, group_sd, effects = np.split(values, np.cumsum(sizes))
+        groups = (group_sd, effects.reshape(-1, count).T) if count else ()
+        return cls(np.append(mean, scatter), dict(zip(names, own, strict=True)), *groups)
+
+
+def site(name: str) -> str:
+    """The name of a parameter's sample site."""
+    return f"z_{name}"
+
+
+def sample_point(arrays: Arrays) -> Point:
+    """The prior, inside a NumPyro model. The groups' effects are not centered."""
+
+    def normal(name: str, mean: Array, shape: tuple[int, ...]) -> Array:
+        prior = dist.Normal(mean, validate_args=False).expand(shape).to_event()
+        return numpyro.sample(site(name), prior)
+
+    def half_normal(name: str, shape: tuple[int, ...]) -> Array:
+        prior = dist.HalfNormal(validate_args=False).expand(shape).to_event()
+        return numpyro.sample(site(name), prior)
+
+    coefficients = normal("coefficients", arrays.prior_mean, arrays.prior_mean.shape)
+    own = {name: half_normal(name, ()) for name in arrays.scales}
+    if arrays.varying is None:
+        return Point(coefficients, own)
+    group_sd = half_normal(GROUP_SD, arrays.varying.shape[:1])
+    scores = normal(GROUP_EFFECT, 0.0, (len(arrays.varying), len(arrays.members)))
+    return Point(coefficients, own, group_sd, group_sd[:, None] * scores)
+
+
+def own_values(arrays: Arrays, point: Point) -> dict[str, Array]:
+    """The family's own parameters, in the response's units."""
+    values = {name: scale * point.own[name] for name, scale in arrays.scales.items()}
+    return values | ({"nu": nu_from_inverse(values["nu"])} if "nu" in values else {})
+
+
+def predictor(arrays: Arrays, point: Point) -> tuple[Array, Given]:
+    """f at each row, and all else that the response depends on."""
+    n_mean, given = len(arrays.columns), arrays.given | own_values(arrays, point)
+    # In float64 `precision=` adds nothing, and slows a CPU threefold.
+    f = point.coefficients[:n_mean] @ arrays.columns
+    if arrays.scatter is not None:
+        given["stretch"] = point.coefficients[n_mean:] @ arrays.scatter
+    if arrays.varying is not None:
+        effects = namespace(f).take(point.effects, arrays.codes, axis=1, mode="clip")
+        f = f + (arrays.varying * effects).sum(axis=0)
+    return f, given
+
+
+def log_posterior(family: type[Family], arrays: Arrays, y: Array, sites: dict[str, Array]) -> Array:
+    """The model's log density up to a constant, at some values for its sites by parameter."""
+
+    def model() -> None:
+        numpyro.factor("y", family.log_total(*predictor(arrays, sample_point(arrays)), y))
+
+    with _handlers:
+        return log_density(model, (), {}, {site(name): each for name, each in sites.items()})[0]

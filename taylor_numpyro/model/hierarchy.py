@@ -1,0 +1,72 @@
+"""Groups whose polynomials differ, and are pooled toward a typical one."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import arguments
+from .categorical import distinct_labels, label_text, unseen_label
+from .prior import by_term
+
+TYPICAL = -1  # the code of a group that has no effects
+MAX_VARYING = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Hierarchy:
+    """Terms that vary by group, each independently and normally about its typical value.
+
+    The polynomial describes the typical group. Labels are compared as in a ``Categorical``.
+
+    Args:
+        group: The column of labels, such as a store or a patient.
+        intercept: The most that the sd among groups of f at the baseline could be, in the
+            response's units or on the link scale. None keeps it the same for all.
+        terms: Other terms that vary, as in ``{("price",): 100}``. Each bound is for the sd among
+            groups of how far that term moves f over one step ``delta_x``, in the same units.
+        levels: All the labels. By default, those of the fitted rows.
+
+    >>> Hierarchy("store", 500, terms={"price": 100}).varying
+    {(): 500.0, ('price',): 100.0}
+    """
+
+    group: str
+    intercept: float | None = None
+    _: dataclasses.KW_ONLY
+    terms: Mapping[Any, float] | None = None
+    levels: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.intercept is not None:
+            vars(self).update(intercept=arguments.positive("intercept", self.intercept))
+        vars(self).update(
+            terms=by_term("terms", self.terms, arguments.positive),
+            levels=None if self.levels is None else tuple(distinct_labels(self.levels)),
+        )
+        if not 0 < len(self.varying) <= MAX_VARYING:
+            raise ValueError(
+                f"From 1 to {MAX_VARYING} terms may vary by group, not {len(self.varying)}. Give "
+                "`intercept`, or some `terms`, a bound on how much the groups differ."
+            )
+
+    @property
+    def varying(self) -> dict[tuple[str, ...], float]:
+        """Each term that varies, with its bound."""
+        return ({} if self.intercept is None else {(): self.intercept}) | dict(self.terms or {})
+
+    @property
+    def known(self) -> Sequence[str]:
+        """The labels so far."""
+        return self.levels or ()
+
+    @functools.cached_property
+    def places(self) -> dict[str, int]:
+        return {label: place for place, label in enumerate(self.known)}
+
+    def code(self, what: str, label: Any) -> int:
+        """A label's place among the levels."""
+        if (text := label_text(label)) not in self.places:
+            hint = " To predict for a new group, pass new_groups=True to `predict`."
+            raise ValueError(unseen_label(what, text, self.known) + hint)
+        return self.places[text]

@@ -1,0 +1,88 @@
+"""Every parameter of a model in one vector: its variable, its name and its prior."""
+
+import functools
+import itertools
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .prior import HALF_NORMAL_BOUND
+
+if TYPE_CHECKING:
+    from .regression import TaylorRegression
+
+Axes = dict[str, tuple[str, ...]]
+"""A variable's dimensions, each with its labels."""
+
+SCATTER, GROUP_SD, GROUP_EFFECT = "scatter_", "group_sd", "group_effect"
+
+
+class Priors(NamedTuple):
+    """Each parameter is ``mean + scale · z``, for a standard normal or half-normal z.
+
+    For ν that is its inverse, and a group's effect has the scale of its ``group_sd``.
+    """
+
+    mean: np.ndarray
+    scale: np.ndarray
+    half: np.ndarray
+
+
+class Parameters:
+    """The coefficients, the family's own, the scatter's, the groups' sds, then their effects."""
+
+    def __init__(self, model: "TaylorRegression") -> None:
+        self.variables = _coefficients(model) | {name: {} for name in model.family.parameters}
+        if model.scatter_model:
+            for name, axes in list(_coefficients(model.scatter_model).items())[1:]:
+                self.variables[SCATTER + name] = {SCATTER + d: v for d, v in axes.items()}
+        if model.hierarchy:
+            varying = {
+                "varying": tuple(model.term_labels[at] or "intercept" for at in model.varying)
+            }
+            self.variables[GROUP_SD] = varying
+            self.variables[GROUP_EFFECT] = {"member": tuple(model.hierarchy.known)} | varying
+        sizes = [math.prod(map(len, axes.values())) for axes in self.variables.values()]
+        ends = [0, *itertools.accumulate(sizes)]
+        self.slots = dict(zip(self.variables, map(slice, ends, ends[1:]), strict=False))
+        self.size = ends[-1]
+        self.n_shared = self.slots[GROUP_EFFECT].start if model.hierarchy else self.size
+        self.family = slice(model.n_coefficients, model.n_coefficients + len(model.scales))
+        self.scatter = slice(self.family.stop, self.n_shared - len(model.varying))
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        """As ArviZ prints them: ``alpha``, ``beta1[price]``, ..."""
+        return tuple(
+            f"{name}[{', '.join(labels)}]" if axes else name
+            for name, axes in self.variables.items()
+            for labels in itertools.product(*axes.values())
+        )
+
+
+def priors_of(model: "TaylorRegression") -> Priors:
+    """Those of all parameters."""
+    layout = model.parameters
+    mean, scale, half = np.zeros(layout.size), np.zeros(layout.size), np.zeros(layout.size, bool)
+    mean[: model.n_coefficients], scale[: model.n_coefficients] = model.priors.mean, model.priors.sd
+    scale[layout.family], half[layout.family] = list(model.scales.values()), True
+    if scatter := model.scatter_model:
+        mean[layout.scatter], scale[layout.scatter] = scatter.priors.mean[1:], scatter.priors.sd[1:]
+    if model.hierarchy:
+        bounds = np.divide(
+            [*model.hierarchy.varying.values()], model.priors.per_step[model.varying]
+        )
+        scale[layout.scatter.stop :].reshape(-1, len(bounds))[:] = bounds / HALF_NORMAL_BOUND
+        half[layout.slots[GROUP_SD]] = True
+    return Priors(mean, scale, half)
+
+
+def _coefficients(model: "TaylorRegression") -> dict[str, Axes]:
+    blocks = enumerate(model.terms.blocks[1:], start=1)
+    found = {f"beta{k}": {f"term{k}": model.term_labels[block]} for k, block in blocks}
+    for name, dim, of_slope in (("shift", "level", False), ("slope_shift", "level_term", True)):
+        labels = (t.label for t in model.level_terms if (t.covariate is not None) == of_slope)
+        found[name] = {dim: tuple(labels)}
+    found["linear"] = {"column": tuple(model.linear)}
+    return {"alpha": {}} | {name: axes for name, axes in found.items() if all(axes.values())}

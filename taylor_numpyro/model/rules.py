@@ -1,0 +1,103 @@
+"""What a model's parts must be, and which of them cannot work together."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .arguments import listing
+from .categorical import Categorical
+from .continuous import Normal
+from .covariate import Covariate
+from .family import MAX_LINKED
+from .hierarchy import Hierarchy
+from .selection import MAX_TERMS
+
+if TYPE_CHECKING:
+    from .regression import TaylorRegression
+
+
+def require_columns(
+    response: object, covariates: Any, categoricals: Any, linear: Any, hierarchy: Hierarchy | None
+) -> None:
+    """Refuse columns of the wrong type, or with two roles."""
+    kinds = ("covariates", covariates, Covariate), ("categoricals", categoricals, Categorical)
+    for role, given, kind in kinds:
+        if not isinstance(given, Mapping):
+            raise TypeError(f"`{role}` must map column names to {kind.__name__}s, not {given!r}.")
+        for name, each in given.items():
+            if not isinstance(each, kind):
+                hint = " It belongs in `categoricals`." * isinstance(each, Categorical)
+                raise TypeError(
+                    f"`{role}[{name!r}]` must be a {kind.__name__}, not {each!r}.{hint}"
+                )
+    if not isinstance(linear, Mapping):
+        raise TypeError(f"`linear` must map column names to bounds, not {linear!r}.")
+    if not covariates:
+        raise ValueError("`covariates` is empty; a model needs at least one.")
+    roles = {
+        "the response": [response],
+        "a categorical": categoricals,
+        "the groups' column": [hierarchy.group] if hierarchy else [],
+        "a linear column": linear,
+        "a covariate": covariates,
+    }
+    taken: dict[str, str] = {}
+    for role, names in roles.items():
+        for name in names:
+            if not isinstance(name, str):
+                raise TypeError(f"Column names must be strings, not {name!r}.")
+            if taken.setdefault(name, role) != role:
+                raise ValueError(f"{name!r} is both {taken[name]} and {role}; keep one role.")
+
+
+def require_consistent(model: "TaylorRegression") -> None:
+    """Refuse a model whose parts are each valid, but not together."""
+    if model.n_coefficients > MAX_TERMS:
+        levels = f"With the levels of {listing(map(repr, model.categoricals))} the"
+        raise ValueError(
+            f"{levels if model.categoricals else 'The'} model has {model.n_coefficients:,} terms, "
+            f"and the limit is {MAX_TERMS:,}; merge some levels or leave more terms out."
+        )
+    if model.order == 0 and any(each.slopes for each in model.categoricals.values()):
+        raise ValueError("At order 0 there are no `slopes` to shift; raise the order.")
+    _require_family(model)
+    if not np.all(np.isfinite(model.priors.sd) & (model.priors.sd > 0)):
+        raise ValueError(
+            f"`delta_x` to the power {model.order} is beyond float64; change the covariates' units."
+        )
+    moves = (np.abs(model.priors.mean) + model.priors.threshold) * model.priors.per_step
+    for what, link, reach in [
+        ("The prior", model.family.link.name, moves[: len(model.terms)].max()),
+        ("`scatter`", "log", np.max(model.scatter.delta_f) if model.scatter else 0),
+    ]:
+        if link and reach > MAX_LINKED:
+            raise ValueError(
+                f"{what} has a bound of {reach:g}, but it is on the {link} scale, where the limit "
+                f"is {MAX_LINKED}. Give the {link}s of your bounds; a move of 0.7 doubles the "
+                f"{'odds' if link == 'logit' else 'value'}."
+            )
+    _ = model.parameters  # This checks the terms that a Scatter or a Hierarchy names.
+
+
+def _require_family(model: "TaylorRegression") -> None:
+    family = model.family
+    if "sigma" in family.parameters and model.prior.sigma is None:
+        raise ValueError(
+            f"The {family.name} family needs `sigma` in its ContainmentPrior: "
+            "the most that the noise's scale could be."
+        )
+    for role, name in family.columns.items():
+        if name in (model.response, *model.labeled):
+            raise ValueError(f"`{role}` needs a column of numbers of its own, not {name!r}.")
+    if family.heaviest and (model.scatter or model.hierarchy):
+        raise ValueError(
+            f"The student_t family and `{'scatter' if model.scatter else 'hierarchy'}` cannot work "
+            "together: outliers can give a posterior several modes, and the search for them covers "
+            "only one σ and no groups. Use the normal or lognormal family, or `fit_groups`."
+        )
+    if model.scatter and not (isinstance(family, Normal) and family.sigma is None):
+        raise ValueError(
+            f"This {family.name} family and `scatter` cannot work together, as it has no unknown "
+            "σ. A Scatter needs the normal or lognormal family, without a known `sigma`."
+        )

@@ -1,0 +1,39 @@
+"""A normal model whose rows keep their relative weights, as a few rows with the same likelihood."""
+
+import dataclasses
+
+import numpy as np
+
+from ..diagnostics.blocks import Blocks
+from ..diagnostics.reduction import triangle
+from ..model.continuous import Normal
+from .problem import General
+
+
+def compressed(problem: General) -> General:
+    """K rows for each group and P + 1 more, however many it had. Others are left as they are."""
+    arrays, given = problem.arrays, problem.arrays.given
+    known = "sigma" in given
+    reweighted = (
+        "series" in given or arrays.scatter is not None or ("errors" in given and not known)
+    )
+    if not issubclass(problem.family, Normal) or reweighted:
+        return problem
+    weights = 1 / Normal.sd(given) if known else 1.0
+    both, parts = np.vstack([arrays.columns, problem.y]) * weights, np.empty((0, 0))
+    if arrays.varying is not None:
+        blocks = Blocks(arrays.varying * weights, arrays.codes, len(arrays.members))
+        parts = blocks.parts(both)
+        both -= blocks.rows(parts)
+    within = triangle(lambda rows: both[:, rows].copy(), both.shape[1], len(both))
+    rows = np.vstack([parts.reshape(-1, len(both)), within]).T
+    if arrays.varying is not None:
+        size, spare = len(arrays.varying), (0, len(within))
+        varying = np.pad(blocks.upper.reshape(-1, size).T, [(0, 0), spare])
+        arrays = arrays._replace(
+            varying=varying, codes=np.pad(np.arange(blocks.count).repeat(size), spare)
+        )
+    count = problem.n_rows * np.eye(1, rows.shape[1])[0]
+    given = {"count": count} | ({"sigma": np.float64(1)} if known else {})
+    arrays = arrays._replace(columns=np.ascontiguousarray(rows[:-1]), given=given)
+    return dataclasses.replace(problem, arrays=arrays, y=rows[-1].copy())

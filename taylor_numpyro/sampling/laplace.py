@@ -1,0 +1,139 @@
+"""The normal approximation to all other parameters, given a model's scales.
+
+The scales are the groups' sds and the family's own parameters. A hierarchy has no joint mode, but
+it has one at any scales, and the volume about it gives their marginal density.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..diagnostics.reduction import triangle
+from ..diagnostics.working import Working
+from ..model.continuous import Normal
+from ..model.density import Arrays, Point, predictor
+from ..runtime import Array
+from .problem import General
+
+_ITERATIONS, _HALVINGS = 300, 12
+_TOLERANCE = 0.003  # in log density
+_SAFE_MOVE = 3.0  # of a log or a log odds, after a full step has failed
+
+
+def own_order(arrays: Arrays) -> list[str]:
+    """The family's scales, with σ last."""
+    return sorted(arrays.scales, key=lambda name: (name == "sigma", name))
+
+
+def with_scales(arrays: Arrays, scales: Array, coefficients: Array, effects: Array) -> Point:
+    """A point, given the groups' sds and then the family's scales along a first axis."""
+    count = len(scales) - len(arrays.scales)
+    own = {name: scales[count + at] for at, name in enumerate(own_order(arrays))}
+    return Point(coefficients, own, scales[:count] if count else None, effects)
+
+
+class Conditional(NamedTuple):
+    """The mode at some scales."""
+
+    log_scales: np.ndarray
+    point: Point
+    upper: np.ndarray  # a root of the coefficients' precision, with the effects integrated out
+    log_weight: float  # of the rows, in all, on the groups' effects
+    log_density: float  # of `log_scales`
+
+
+class Laplace:
+    """Fisher scoring on one problem."""
+
+    def __init__(self, problem: General) -> None:
+        self.problem, self.arrays = problem, problem.arrays
+        self.n_varying = 0 if self.arrays.varying is None else len(self.arrays.varying)
+        self.n_scales = self.n_varying + len(self.arrays.scales)
+        self.linear = issubclass(problem.family, Normal) and self.arrays.scatter is None
+
+    def first(self, log_scales: np.ndarray) -> Conditional:
+        """The mode, without a start."""
+        effects = np.zeros((self.n_varying, len(self.arrays.members))) if self.n_varying else None
+        return self.at(log_scales, Point(np.zeros(len(self.arrays.prior_mean)), {}, None, effects))
+
+    def at(self, log_scales: np.ndarray, start: Point) -> Conditional:
+        """The mode, from the coefficients and effects of a point."""
+        point = with_scales(self.arrays, np.exp(log_scales), start.coefficients, start.effects)
+        height = -np.inf if self.linear else self.height(point)
+        for _ in range(_ITERATIONS):
+            working = self.working(point)
+            goal, upper = self._scored(working)
+            point, height, gain = self._toward(working, goal, height)
+            if self.linear or gain < _TOLERANCE:
+                break
+        log_density = height + log_scales.sum() - np.log(np.abs(upper.diagonal())).sum()
+        log_weight = 0.0
+        if pooling := working.pooling:
+            log_density -= pooling.log_determinant / 2
+            log_weight = np.log(np.sum(pooling.blocks.upper**2) + 1e-300)
+        return Conditional(log_scales, point, upper, log_weight, log_density)
+
+    def working(self, point: Point) -> Working:
+        return Working(self.problem.family, self.arrays, self.problem.y, point)
+
+    def height(self, point: Point) -> float:
+        """The NumPyro model's log density, up to a constant."""
+        problem, standard = self.problem, [point.coefficients - self.arrays.prior_mean]
+        standard.append(np.array([*point.own.values()]))
+        if self.n_varying:
+            standard += [point.group_sd, point.effects / point.group_sd[:, None]]
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = problem.family.log_total(*predictor(self.arrays, point), problem.y)
+            total += noise_floor(problem.min_rss, point) - sum(np.vdot(z, z) for z in standard) / 2
+        return -np.inf if np.isnan(total) else float(total)
+
+    def _scored(self, working: Working) -> tuple[Point, np.ndarray]:
+        """Where a full step leads, and the root of the precision."""
+        arrays, point, pooling = self.arrays, working.point, working.pooling
+        count, pull = len(arrays.columns), arrays.prior_mean - point.coefficients
+        both = np.vstack([working.weighted(arrays.columns), working.target])
+        if pooling:
+            parts = pooling.blocks.parts(both)
+            both = pooling.whiten(both, parts)
+        upper = np.zeros((len(pull), len(pull)))
+        step, upper[:count, :count] = _ridge(both, pull[:count])
+        effects = pooling.effects(parts @ np.append(-step, 1)) if pooling else None
+        if arrays.scatter is not None:
+            # Residuals after the step, since those before it may be of any size.
+            residuals = working.residuals - (step @ both[:-1] if pooling is None else 0)
+            share = np.sqrt(2) * (Normal.own_sd(working.given) / working.sd) ** 2
+            scores = np.vstack([arrays.scatter * share, (residuals**2 - 1) / np.sqrt(2)])
+            more, upper[count:, count:] = _ridge(scores, pull[count:])
+            step = np.append(step, more / max(1, np.abs(more @ arrays.scatter).max() / _SAFE_MOVE))
+        return point._replace(coefficients=point.coefficients + step, effects=effects), upper
+
+    def _toward(self, working: Working, goal: Point, height: float) -> tuple[Point, float, float]:
+        """The first point on the way back from the goal that is higher, its height and the gain."""
+        start, share, trial = working.point, 1.0, goal
+        for _ in range(_HALVINGS):
+            if (found := self.height(trial)) >= height - _TOLERANCE / 10:
+                return trial, found, found - height
+            if share == 1 and self.problem.family.discrete:
+                move = np.abs(predictor(self.arrays, goal)[0] - working.f).max()
+                share = min(1, 2 * _SAFE_MOVE / move)
+            share /= 2
+            trial = goal._replace(
+                coefficients=start.coefficients + share * (goal.coefficients - start.coefficients),
+                effects=start.effects + share * (goal.effects - start.effects)
+                if self.n_varying
+                else None,
+            )
+        return start, height, 0.0
+
+
+def noise_floor(min_rss: Array, point: Point) -> Array:
+    """What rounding adds to the log density, so that noise-free data have a proper posterior."""
+    return -0.5 * min_rss / point.own["sigma"] ** 2 if "sigma" in point.own else 0.0
+
+
+def _ridge(both: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Regress the last column on the others, under standard priors about ``pull``."""
+    both = np.hstack([both, np.vstack([np.eye(len(pull)), pull])])
+    upper = triangle(lambda rows: both[:, rows], both.shape[1], len(both))
+    return lapack.dtrtrs(upper[:-1, :-1], upper[:-1, -1])[0], upper[:-1, :-1]

@@ -1,0 +1,97 @@
+"""The marginal density of a model's log scales: its peak, and a path through it along each."""
+
+import numpy as np
+
+from .laplace import Conditional, Laplace
+
+_ITERATIONS, _MAX_MOVE = 60, 2.0
+_STRIDE, _DEPTH, _MAX_POINTS = 0.9, 5.0, 25  # in normal scores
+_FOLLOWS = 0.5  # The last scale follows the others' paths if its sd is below this.
+_LOWEST, _HIGHEST = -100.0, 60.0
+
+
+def peak(laplace: Laplace) -> tuple[Conditional, np.ndarray]:
+    """The highest point that was found, and each log scale's sd there given the others."""
+    found, sds = _climb(laplace, laplace.first(np.full(laplace.n_scales, -1.0)))
+    surprise = found.point.coefficients - laplace.arrays.prior_mean
+    strained = surprise @ surprise > 2 * len(surprise) + 10 or np.any(found.log_scales > 1)
+    if laplace.n_scales and strained:  # Either the prior is wrong, or the noise is huge.
+        last = np.eye(laplace.n_scales)[-1]
+        others = [laplace.at(found.log_scales + d * last, found.point) for d in range(-12, 9)]
+        best = max(others, key=lambda each: each.log_density)
+        if best.log_density > found.log_density + 1:
+            return _climb(laplace, best)
+    return found, sds
+
+
+def _moved(laplace: Laplace, start: Conditional, step: np.ndarray) -> Conditional:
+    return laplace.at((start.log_scales + step).clip(_LOWEST, _HIGHEST), start.point)
+
+
+def _climb(laplace: Laplace, here: Conditional) -> tuple[Conditional, np.ndarray]:
+    """Newton's method by differences. Only the last scale is taken to be tied to the others."""
+    sds = np.full(laplace.n_scales, 0.1)
+
+    def gains(steps: np.ndarray) -> np.ndarray:
+        return np.array([_moved(laplace, here, s).log_density - here.log_density for s in steps])
+
+    for _ in range(_ITERATIONS * bool(len(sds))):
+        nudges = np.diag(sds.clip(1e-4, 0.3))
+        sizes, up, down = nudges.diagonal(), gains(nudges), gains(-nudges)
+        curvature = np.diag(-(up + down))
+        curvature[-1, :-1] = up[:-1] + up[-1] - gains(nudges[:-1] + nudges[-1])
+        eigenvalues, vectors = np.linalg.eigh(curvature / sizes / sizes[:, None])
+        slopes = (up - down) / (2 * sizes) @ vectors
+        step = vectors @ (
+            slopes / np.maximum(np.abs(eigenvalues), np.abs(slopes) / _MAX_MOVE + 0.1)
+        )
+        sds = (np.abs(curvature.diagonal()) / sizes**2 + 0.25) ** -0.5
+        trials = (_moved(laplace, here, step / 3**k) for k in range(5))
+        better = next((each for each in trials if each.log_density > here.log_density), here)
+        here, gain = better, better.log_density - here.log_density
+        if gain < 0.1:
+            break
+    return here, sds
+
+
+def path(laplace: Laplace, center: Conditional, sds: np.ndarray, axis: int) -> list[Conditional]:
+    """Points in rising order of one scale, out to where the density is negligible."""
+    unit, last = np.eye(len(sds))[[axis, -1]]
+    follows = axis < len(sds) - 1 and sds[-1] < _FOLLOWS
+
+    def side(length: float) -> list[Conditional]:
+        points, drift, score, top = [center], 0.0, 0.0, center.log_density
+        while score < _DEPTH and len(points) < _MAX_POINTS:
+            here = _moved(laplace, points[-1], length * (unit + drift * last))
+            if follows:
+                here = _on_ridge(laplace, here, sds[-1] * last)
+            top = max(top, here.log_density)
+            stride = np.sqrt(2 * (top - here.log_density)) - score
+            if stride > 3 * _STRIDE and abs(length) > 1e-6:  # a wall
+                length /= 3
+                continue
+            if here.log_scales[axis] == points[-1].log_scales[axis]:
+                break
+            drift = follows * (here.log_scales - points[-1].log_scales)[-1] / length
+            points.append(here)
+            score += stride
+            length *= _STRIDE / max(stride, _STRIDE / 2)
+        return points[1:]
+
+    return [*side(-_STRIDE * sds[axis])[::-1], center, *side(_STRIDE * sds[axis])]
+
+
+def _on_ridge(laplace: Laplace, here: Conditional, sd: np.ndarray) -> Conditional:
+    """Move the last scale to its best value, given about how well it is known."""
+    for _ in range(4):
+        beside = _moved(laplace, here, sd)
+        move = beside.log_density - here.log_density + 0.5
+        if not abs(move) > 0.15:
+            break
+        moved = _moved(laplace, here, np.clip(move * sd, -1, 1))
+        if moved.log_density < here.log_density:
+            break
+        here = moved
+        if abs(move) < 2:
+            break
+    return here

@@ -1,0 +1,35 @@
+"""Smooth functions of a normal score, as a cubic on each interval.
+
+Each is a B-spline with its values at ``LEVELS`` as control points, so it rises wherever they do,
+and has two continuous derivatives.
+"""
+
+import numpy as np
+from scipy.special import ndtr
+
+from ..polynomial.arrays import namespace
+from ..runtime import Array
+
+_SPACING = 0.25
+_REACH = 5.5  # Past this normal score a spline goes on as a straight line.
+LEVELS = ndtr(np.arange(-_REACH - _SPACING, _REACH + 2.5 * _SPACING, _SPACING))
+PIECES = np.arange(len(LEVELS) - 3)[:, None] + range(4)
+_B_SPLINE = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+
+
+def splines_through(points: np.ndarray) -> np.ndarray:
+    """(C, levels) gives (C, piece, 4)."""
+    # Unlike indexing, `take` lays out every stack alike, so the product rounds alike.
+    return points.take(PIECES, axis=1) @ _B_SPLINE.T
+
+
+def spline_at(score: Array, spline: Array) -> tuple[Array, Array]:
+    """The value and the slope of one spline (piece, 4), or of C at once (C, piece, 4)."""
+    xp = namespace(score)
+    inside = xp.clip(score, -_REACH, _REACH)
+    place = (inside + _REACH) / _SPACING
+    interval, rows = place.astype(int), (np.newaxis,) * (spline.ndim - 2)
+    t, beyond = (place - interval)[rows], (score - inside)[rows]
+    a, b, c, d = xp.moveaxis(spline.take(interval, axis=-2, mode="clip"), -1, 0)
+    slope = (b + t * (2 * c + 3 * t * d)) / _SPACING
+    return a + t * (b + t * (c + t * d)) + slope * beyond, slope

@@ -1,0 +1,144 @@
+"""A map from nearly a standard normal to the posterior of any model without several modes.
+
+Each scale comes from one score, through the quantiles of its marginal. Along the way it moves the
+coefficients' means and sds, which removes their funnels and ridges. Given all those, each group's
+effects are whitened alone, so a gradient costs in proportion to the groups. The map's Jacobian is
+exact, so its approximations cost only speed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ..model.density import Arrays, Point
+from ..polynomial.arrays import namespace
+from ..runtime import Array
+from .laplace import Conditional, Laplace, with_scales
+from .profiles import path, peak
+from .splines import LEVELS, spline_at, splines_through
+
+_FINE = np.arange(24) / 24
+_EXTENDED = 7.5  # a normal score, past all that the splines hold
+
+
+class Effects(NamedTuple):
+    """What the rows say of each group's effects, at the center and as a normal likelihood."""
+
+    precision: Array  # (K, K, G)
+    pull: Array  # (K, G)
+    coupling: Array  # (K, G, P), how the pull falls as the coefficients rise
+
+
+class Transport(NamedTuple):
+    """A curve gives the log scales, the coefficients' means and log sds, and the rows' weight."""
+
+    center: Array  # (D,), the coefficients at the peak
+    basis: Array  # (D, D), which whitens them there
+    peak: Array  # (S + 2 D + 1,), what the curves are measured from
+    curves: Array  # (S, S + 2 D + 1, piece, 4)
+    effects: Effects | None
+
+    @property
+    def size(self) -> int:
+        return len(self.curves) + len(self.center) + (self.effects.pull.size if self.effects else 0)
+
+    def unfold(self, arrays: Arrays, position: Array) -> tuple[Point, Array]:
+        """Positions (size, B) as points and log Jacobians. Effects are in units of their sds."""
+        xp, n_scales, size = namespace(position), len(self.curves), len(self.center)
+        values, log_jacobian = self.peak[:, None], 0 * position[0]
+        for axis in range(n_scales):
+            change, slopes = spline_at(position[axis], self.curves[axis])
+            values, log_jacobian = values + change, log_jacobian + xp.log(slopes[axis])
+        log_scales, mean, log_sd, log_weight = xp.split(values, np.cumsum([n_scales, size, size]))
+        offsets = position[n_scales : n_scales + size]
+        if n_scales:
+            offsets = mean + xp.exp(log_sd) * offsets
+            log_jacobian = log_jacobian + log_scales.sum(axis=0) + log_sd.sum(axis=0)
+        offsets = self.basis @ offsets
+        point = with_scales(arrays, xp.exp(log_scales), self.center[:, None] + offsets, None)
+        if self.effects is None:
+            return point, log_jacobian
+        scores = position[n_scales + size :].reshape(*self.effects.pull.shape, -1)
+        scores, log_sds = _effects(
+            self.effects, point.group_sd, xp.exp(log_weight), offsets, scores
+        )
+        return point._replace(effects=scores), log_jacobian + log_sds
+
+
+def _effects(
+    effects: Effects, sds: Array, weight: Array, offsets: Array, scores: Array
+) -> tuple[Array, Array]:
+    """Cholesky's method, written out so that it runs over all groups and draws at once."""
+    xp, count = namespace(scores), len(sds)
+    n_mean, sds = effects.coupling.shape[-1], sds[:, None]
+    moved = (effects.coupling.reshape(-1, n_mean) @ offsets[:n_mean]).reshape(scores.shape)
+    pull = list((effects.pull[..., None] - moved) * (sds * weight[None]))
+    root: dict[tuple[int, int], Array] = {}  # with its diagonal inverted
+    for i in range(count):
+        for j in range(i + 1):
+            entry = effects.precision[i, j][:, None] * (sds[i] * sds[j] * weight)
+            entry = entry - sum(root[i, k] * root[j, k] for k in range(j))
+            root[i, j] = entry * root[j, j] if j < i else 1 / xp.sqrt(1 + xp.abs(entry))
+        pull[i] = (pull[i] - sum(root[i, k] * pull[k] for k in range(i))) * root[i, i]
+    for i in reversed(range(count)):
+        later = sum(root[k, i] * pull[k] for k in range(i + 1, count))
+        pull[i] = (pull[i] + scores[i] - later) * root[i, i]
+    return xp.stack(pull), sum(xp.log(root[i, i]) for i in range(count)).sum(axis=0)
+
+
+def transport_of(laplace: Laplace) -> tuple[Transport, Conditional]:
+    """The map, and the peak."""
+    center, sds = peak(laplace)
+    paths = [path(laplace, center, sds, axis) for axis in range(len(sds))]
+    marginals = [_quantiles(points, axis) for axis, points in enumerate(paths)]
+
+    # Turn to the directions in which the coefficients' precision changes most along the paths.
+    whitening = solve_triangular(center.upper, np.eye(len(center.upper)), check_finite=False)
+    change = np.zeros_like(whitening)
+    for axis, (points, quantiles) in enumerate(zip(paths, marginals, strict=True)):
+        for sign, end in zip((1, -1), np.interp([0.02, 0.98], LEVELS, quantiles), strict=True):
+            near = min(points, key=lambda each: abs(each.log_scales[axis] - end))
+            _, singular, right = np.linalg.svd(near.upper @ whitening)
+            change += sign * (1 + axis / 7) * (right.T * np.log(singular)) @ right
+    turn = np.linalg.eigh(change)[1]
+    basis, inverse = whitening @ turn, turn.T @ center.upper
+
+    def described(at: Conditional) -> np.ndarray:
+        mean = inverse @ (at.point.coefficients - center.point.coefficients)
+        log_sd = -np.log(np.linalg.norm(at.upper @ basis, axis=0))
+        return np.r_[at.log_scales, mean, log_sd, at.log_weight - center.log_weight]
+
+    middle = described(center)
+    curves = np.empty((len(sds), len(middle), len(LEVELS) - 3, 4))
+    for axis, (points, quantiles) in enumerate(zip(paths, marginals, strict=True)):
+        table = np.array(list(map(described, points))).T
+        values = np.array([np.interp(quantiles, table[axis], row) for row in table])
+        values[axis] = quantiles
+        curves[axis] = splines_through(values - middle[:, None])
+    effects = _effects_at(laplace, center.point) if laplace.n_varying else None
+    return Transport(center.point.coefficients, basis, middle, curves, effects), center
+
+
+def _quantiles(points: list[Conditional], axis: int) -> np.ndarray:
+    """Those of a log scale at ``LEVELS``. The root of its deviance is nearly a straight line."""
+    x, heights = np.transpose([(each.log_scales[axis], each.log_density) for each in points])
+    scores = np.sqrt(2 * (heights.max() - heights)) * np.sign(x - x[heights.argmax()])
+    slopes = np.diff(x)[[0, -1]] / np.maximum(np.diff(scores)[[0, -1]], 0.3)
+    further = np.maximum(_EXTENDED - np.abs(scores[[0, -1]]), 0.1) * (-1, 1)
+    x = np.insert(x, [0, len(x)], x[[0, -1]] + further * slopes)
+    scores = np.insert(scores, [0, len(scores)], scores[[0, -1]] + further)
+    grid = (x[:-1, None] + np.diff(x)[:, None] * _FINE).ravel()
+    density = np.exp(-0.5 * np.interp(grid, x, scores) ** 2)
+    cdf = np.append(0, np.cumsum((density[1:] + density[:-1]) * np.diff(grid)))
+    return np.interp(LEVELS, cdf / cdf[-1], grid)
+
+
+def _effects_at(laplace: Laplace, point: Point) -> Effects:
+    working = laplace.working(point)
+    assert working.pooling is not None
+    blocks = working.pooling.blocks
+    both = np.vstack([working.weighted(laplace.arrays.columns), working.target])
+    products = (blocks.upper.mT @ blocks.parts(both)).swapaxes(0, 1)
+    precision = (blocks.upper.mT @ blocks.upper).transpose(1, 2, 0)
+    return Effects(*map(np.ascontiguousarray, (precision, products[..., -1], products[..., :-1])))
