@@ -1,8 +1,9 @@
 """The long form of simulation-based calibration, at the default settings."""
 
-from tests.calibration import calibration_p_values
+from tests.calibration import calibration_p_values, variant_p_values
 from tests.examples import line_model
 from tests.surfaces import optimum_coverage
+from tests.variants import MODELS, serial_coverage
 
 CASES = [  # family, sampler, covariates, rows
     ("normal", "exact", "x", 3),
@@ -22,5 +23,10 @@ if __name__ == "__main__":
         found = calibration_p_values(model, n_rows, N_FITS, sampler=sampler, progress=False)
         cells = family, sampler, len(model.terms), n_rows, len(found), f"{found.min():.3f}"
         print("|", " | ".join(map(str, cells)), "|", flush=True)
+    print("\n| Model | Tests | Least p, 12 rows | Least p, 60 rows |\n" + "|---" * 4 + "|")
+    for name in MODELS:
+        few, many = (variant_p_values(name, n, N_FITS // 2, draws=250) for n in (12, 60))
+        print(f"| {name} | {len(few)} | {few.min():.3f} | {many.min():.3f} |", flush=True)
+    print("\nCoverage under AR(0.75): {:.1%} plain, {:.1%} serial".format(*serial_coverage(N_FITS)))
     shares = optimum_coverage(range(1000, 1000 + N_FITS))
     print(f"\nCoverage: stationary_point {shares[0]:.1%}, best_setting {shares[1]:.1%}")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .workloads import INTERCEPT, SIGMA
+from .workloads import DISPERSION, GROUP_SD, INTERCEPT, SCATTER, SIGMA, TIMESCALE
 
 CHAINS, DRAWS, WARMUP = 4, 1000, 500
 SIGMA_SCALE = SIGMA / 2.58
@@ -27,26 +27,35 @@ def exact(workload):
     return ours(workload, sampler="exact")
 
 
-def nutpie(workload, adaptation="low_rank"):
+def nutpie(workload, adaptation="low_rank", centered=False):
     import nutpie
     import pymc as pm
 
-    n_terms = len(workload.terms)
+    def columns(data):
+        found = {"design": workload.scaled_design(data), "y": data["y"].astype(float)}
+        if workload.extra == "scatter":
+            found["x"] = np.column_stack([data[name] for name in workload.names])
+        if workload.family == "lognormal":
+            found["y"] = np.log(found["y"])
+        if "size" in data and workload.family != "bernoulli":
+            found["size"] = (
+                np.diff(data["size"]) if workload.extra == "serial" else 1.0 * data["size"]
+            )
+        return found
+
     with pm.Model() as model:
-        design = pm.Data("design", np.zeros((workload.n_rows, n_terms)))
-        y = pm.Data("y", np.zeros(workload.n_rows))
-        mu = design @ pm.Normal("beta", 0, 1, shape=n_terms)
-        sigma = pm.HalfNormal("sigma", SIGMA_SCALE)
-        if workload.family == "normal":
-            pm.Normal("obs", mu, sigma, observed=y)
-        else:
-            nu = 1 / (pm.HalfNormal("inverse_nu", 0.5) + 1e-8)
-            pm.StudentT("obs", nu=nu, mu=mu, sigma=sigma, observed=y)
+        given = {name: pm.Data(name, each) for name, each in columns(workload.data(0)).items()}
+        f = given["design"] @ pm.Normal("beta", 0, 1, shape=len(workload.terms))
+        if workload.n_groups:
+            sd = pm.HalfNormal("group_sd", GROUP_SD / 2.58)
+            effects = pm.Normal("scores", 0, sd if centered else 1, shape=workload.n_groups)
+            f += (effects if centered else sd * effects)[workload.data(0)["group"]]
+        _pymc_likelihood(workload, f, **given)
     compiled = nutpie.compile_pymc_model(model)
 
     def fit(data, seed):
         return nutpie.sample(
-            compiled.with_data(design=workload.scaled_design(data), y=data["y"]),
+            compiled.with_data(**columns(data)),
             chains=CHAINS,
             draws=DRAWS,
             seed=seed,
@@ -56,6 +65,49 @@ def nutpie(workload, adaptation="low_rank"):
         ).posterior
 
     return fit
+
+
+def nutpie_diagonal(workload):
+    return nutpie(workload, "diag")
+
+
+def nutpie_centered(workload):
+    return nutpie(workload, centered=True)
+
+
+def nutpie_centered_diagonal(workload):
+    return nutpie(workload, "diag", centered=True)
+
+
+def _pymc_likelihood(workload, f, y, design, size=1, x=None):
+    """Counts are written by hand, without their constant terms, since PyMC's own are slower."""
+    import pymc as pm
+
+    family = workload.family
+    if family in ("bernoulli", "binomial"):
+        return pm.Potential("obs", y * f - size * pm.math.log1pexp(f))
+    if family == "poisson":
+        return pm.Potential("obs", y * f - size * pm.math.exp(f))
+    if family == "negative_binomial":
+        alpha = pm.HalfNormal("dispersion", DISPERSION / 2.58) ** -2
+        return pm.NegativeBinomial("obs", mu=size * pm.math.exp(f), alpha=alpha, observed=y)
+    sd = pm.HalfNormal("sigma", SIGMA_SCALE)
+    if family == "student_t":
+        nu = 1 / (pm.HalfNormal("inverse_nu", 0.5) + 1e-8)
+        return pm.StudentT("obs", nu=nu, mu=f, sigma=sd, observed=y)
+    if workload.extra == "scatter":
+        log_sd = pm.math.log(sd) + x @ pm.Normal(
+            "scatter", 0, SCATTER / 2.33, shape=len(workload.names)
+        )
+        return pm.Potential("obs", -log_sd - 0.5 * ((y - f) * pm.math.exp(-log_sd)) ** 2)
+    if workload.extra == "serial":
+        kept, noise = pm.math.exp(-size / pm.HalfNormal("timescale", TIMESCALE / 2.58)), y - f
+        pm.Potential("first", pm.logp(pm.Normal.dist(0, sd), noise[0]))
+        later = pm.Normal.dist(kept * noise[:-1], sd * pm.math.sqrt(1 - kept**2))
+        return pm.Potential("obs", pm.logp(later, noise[1:]))
+    if workload.extra == "errors":
+        sd = pm.math.sqrt(sd**2 + size**2)
+    return pm.Normal("obs", f, sd, observed=y)
 
 
 def numpyro(workload):

@@ -12,7 +12,7 @@ from statistics import median
 
 import psutil
 
-from .workloads import WORKLOADS
+from .workloads import PLAIN, WORKLOADS
 
 PEERS = ("nutpie", "numpyro", "bambi", "cmdstan")
 
@@ -20,7 +20,9 @@ PEERS = ("nutpie", "numpyro", "bambi", "cmdstan")
 def run(python, contender, workload, n_fits, limit, **environment):
     """(seconds, seconds since the process began, ESS) of each fit that ends within the limit."""
     command = [python, "-m", "benchmarks.worker", contender, workload, str(n_fits)]
-    if contender in PEERS:  # Their chains fill the cores, so more BLAS threads only slow them.
+    if contender.startswith(
+        PEERS
+    ):  # Their chains fill the cores, so more BLAS threads only slow them.
         environment |= {"OPENBLAS_NUM_THREADS": "1"}
     began = time.time()
     worker = subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment)
@@ -110,7 +112,7 @@ def main():
     parser.add_argument("peer_python", help="an interpreter with nutpie, Bambi and CmdStanPy")
     parser.add_argument("--also", nargs="*", default=[], help="more interpreters to time us on")
     parser.add_argument("--peers", nargs="*", default=PEERS[1:], choices=PEERS[1:])
-    parser.add_argument("--warm", nargs="*", default=list(WORKLOADS), choices=WORKLOADS)
+    parser.add_argument("--warm", nargs="*", default=PLAIN, choices=PLAIN)
     parser.add_argument(
         "--cold", nargs="*", default=["normal-300", "student-1k"], choices=WORKLOADS
     )

@@ -16,7 +16,11 @@ def worst_ess(posterior):
     import xarray as xr
 
     names = getattr(posterior, "data_vars", posterior)
-    draws = xr.Dataset({"all": (("chain", "draw", "k"), np.dstack([posterior[n] for n in names]))})
+    flat = [
+        np.asarray(posterior[name]).reshape(contenders.CHAINS, contenders.DRAWS, -1)
+        for name in names
+    ]
+    draws = xr.Dataset({"all": (("chain", "draw", "k"), np.dstack(flat))})
     bulk, tail = az.ess(draws, method="bulk"), az.ess(draws, method="tail", prob=(0.05, 0.95))
     return min(float(bulk["all"].min()), float(tail["all"].min()))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 INTERCEPT, DELTA_F, SIGMA = 10.0, 5.0, 3.0  # bounds; every baseline is 0 and every step is 1
+SCATTER, GROUP_SD, TIMESCALE, DISPERSION = 1.0, 3.0, 30.0, 3.0
 
 
 class Workload(NamedTuple):
@@ -14,6 +15,8 @@ class Workload(NamedTuple):
     n_rows: int
     n_covariates: int
     order: int
+    n_groups: int = 0  # whose intercepts vary
+    extra: str = ""  # "scatter", "errors" or "serial"
 
     @property
     def terms(self):
@@ -32,8 +35,30 @@ class Workload(NamedTuple):
         # After a matrix product, idle BLAS threads would spin on the cores into the timed fit.
         linear, bent = np.einsum("km,mn->kn", rng.uniform(-1, 1, (2, self.n_covariates)), x)
         noise = rng.standard_t(4 if self.family == "student_t" else 1e9, self.n_rows)
-        y = 1 + linear + 0.3 * bent**2 * (self.order > 1) + 0.5 * noise
-        return dict(zip(self.names, x, strict=True)) | {"y": y}
+        f = 1 + linear + 0.3 * bent**2 * (self.order > 1)
+        data = dict(zip(self.names, x, strict=True))
+        if self.n_groups:
+            data["group"] = np.arange(self.n_rows) % self.n_groups
+            f += 0.7 * rng.standard_normal(self.n_groups)[data["group"]]
+        if self.extra == "scatter":
+            noise *= np.exp(0.4 * x[0] - 0.2 * x[-1])
+        if self.extra == "errors":
+            data["size"] = rng.uniform(0.2, 0.8, self.n_rows)
+            noise += 2 * data["size"] * rng.standard_normal(self.n_rows)
+        if self.extra == "serial":
+            data["size"] = rng.gamma(2, 0.5, self.n_rows).cumsum()
+            for row, kept in enumerate(np.exp(-np.diff(data["size"]) / 3.5), start=1):
+                noise[row] = kept * noise[row - 1] + np.sqrt(1 - kept**2) * noise[row]
+        if self.family in ("normal", "student_t", "lognormal"):
+            y = f + 0.5 * noise
+            return data | {"y": np.exp(y) if self.family == "lognormal" else y}
+        size = (
+            np.ones(self.n_rows, int) if self.family == "bernoulli" else rng.integers(1, 10, len(f))
+        )
+        if self.family in ("bernoulli", "binomial"):
+            return data | {"size": size, "y": rng.binomial(size, 1 / (1 + np.exp(1 - f)))}
+        factor = rng.gamma(4, 0.25, len(f)) if self.family == "negative_binomial" else 1
+        return data | {"size": size, "y": rng.poisson(size * factor * np.exp(f / 2))}
 
     def scaled_design(self, data):
         """Columns scaled so that every coefficient has a standard normal prior."""
@@ -49,7 +74,22 @@ class Workload(NamedTuple):
 
         covariates = dict.fromkeys(self.names, tn.Covariate(0, 1))
         prior = tn.ContainmentPrior((-INTERCEPT, INTERCEPT), DELTA_F, sigma=SIGMA)
-        return tn.TaylorRegression("y", covariates, self.order, prior, family=self.family)
+        family = {
+            "binomial": tn.Binomial("size"),
+            "poisson": tn.Poisson("size"),
+            "negative_binomial": tn.NegativeBinomial("size", dispersion=DISPERSION),
+            "errors": tn.Normal(errors="size"),
+            "serial": tn.Normal(times="size", timescale=TIMESCALE),
+        }
+        return tn.TaylorRegression(
+            "y",
+            covariates,
+            self.order,
+            prior,
+            family=family.get(self.extra or self.family, self.family),
+            scatter=tn.Scatter(1, SCATTER) if self.extra == "scatter" else None,
+            hierarchy=tn.Hierarchy("group", GROUP_SD) if self.n_groups else None,
+        )
 
 
 WORKLOADS = {
@@ -59,4 +99,18 @@ WORKLOADS = {
     "student-10k": Workload("student_t", 10_000, 3, 2),
     "student-50": Workload("student_t", 50, 2, 2),
     "normal-5k": Workload("normal", 5_000, 4, 3),
+}
+PLAIN = list(WORKLOADS)
+for n_rows, label in ((100, "100"), (1_000, "1k"), (10_000, "10k")):
+    shape = n_rows, 3 if n_rows > 100 else 2, 2
+    for family in ("lognormal", "bernoulli", "binomial", "poisson", "negative_binomial"):
+        WORKLOADS[f"{family}-{label}"] = Workload(family, *shape)
+    for extra in ("scatter", "errors", "serial"):
+        WORKLOADS[f"{extra}-{label}"] = Workload("normal", *shape, extra=extra)
+WORKLOADS |= {
+    "groups-20x3": Workload("normal", 60, 2, 2, 20),
+    "groups-20x50": Workload("normal", 1_000, 3, 2, 20),
+    "groups-1000x5": Workload("normal", 5_000, 3, 2, 1_000),
+    "poisson-groups-20x50": Workload("poisson", 1_000, 3, 2, 20),
+    "bernoulli-groups-1000x5": Workload("bernoulli", 5_000, 3, 2, 1_000),
 }

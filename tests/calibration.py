@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import stats
 
+from tests import variants
 from tests.examples import fit_and_warnings
 from tests.references import draws_of, plain_problem
 
@@ -24,6 +25,23 @@ def calibration_p_values(model, n_rows, n_fits, **options):
         both = np.vstack([[*beta, np.log(sigma), *[inverse_nu] * robust], draws])
         squares = np.sum((y - both[:, : len(beta)] @ design.T) ** 2, axis=1)
         both = np.column_stack([both, np.log(squares) - 2 * both[:, len(beta)]])
-        ranks.append(np.sum(both[1:] < both[0], axis=0) * N_BINS // 100)
-    counts = [np.bincount(column, minlength=N_BINS) for column in np.transpose(ranks)]
-    return stats.chisquare(counts, axis=1).pvalue
+        ranks.append(np.sum(both[1:] < both[0], axis=0))
+    return uniformity(ranks)
+
+
+def variant_p_values(name, n_rows, n_fits, **options):
+    """The same for a model of ``tests.variants``: each parameter, and the first two's product."""
+    ranks = []
+    for data, truth in variants.simulated(name, n_rows, count=n_fits, seed=n_rows):
+        draws = variants.all_draws(fit_and_warnings(variants.MODELS[name], data, **options)[0])
+        draws = draws.reshape(-1, len(truth))
+        both = np.vstack([truth, draws[np.linspace(0, len(draws) - 1, 99).astype(int)]])
+        both = np.column_stack([both, both[:, 0] * both[:, 1]])
+        ranks.append(np.sum(both[1:] < both[0], axis=0))
+    return uniformity(ranks)
+
+
+def uniformity(ranks):
+    """A χ² test for each column of ranks from 0 to 99."""
+    bins = np.transpose(ranks) * N_BINS // 100
+    return stats.chisquare([np.bincount(each, minlength=N_BINS) for each in bins], axis=1).pvalue

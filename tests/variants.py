@@ -12,8 +12,11 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from numpyro.infer import MCMC, NUTS, Predictive
+from scipy import signal
 
 import taylor_numpyro as tn
+from tests.examples import fit_and_warnings
+from tests.references import mcse
 
 BASE = tn.TaylorRegression(
     "y",
@@ -151,3 +154,28 @@ def all_draws(idata):
     """Shape (chain, draw, parameter)."""
     drawn = idata.prior if idata.attrs["sampler"] == "prior" else idata.posterior
     return np.dstack([v.values.reshape(*v.shape[:2], -1) for v in drawn.data_vars.values()])
+
+
+def largest_gap(ours, theirs):
+    """Between two runs (chain, draw, parameter), in Monte Carlo errors: means and tail masses."""
+    cuts = np.quantile(theirs, [0.05, 0.5, 0.95], axis=(0, 1))[:, None, None]
+    pairs = [(ours, theirs), *((1.0 * (ours < cut), 1.0 * (theirs < cut)) for cut in cuts)]
+    return np.max(
+        [np.abs(a.mean((0, 1)) - b.mean((0, 1))) / np.hypot(mcse(a), mcse(b)) for a, b in pairs]
+    )
+
+
+def serial_coverage(n_fits, **options):
+    """How often 90% intervals cover a trend in AR(0.75) noise: plain, then serial."""
+    rng, t, covered = np.random.default_rng(0), np.arange(200.0), []
+    prior = tn.ContainmentPrior((-10, 10), 10, sigma=5)
+    models = [
+        tn.TaylorRegression("y", {"t": tn.Covariate(100, 100)}, 1, prior, family=family)
+        for family in ("normal", tn.Normal(times="t", timescale=30))
+    ]
+    for _ in range(n_fits):
+        noise = signal.lfilter([1], [1, -0.75], rng.standard_normal(300))[100:]
+        for model in models:
+            idata = fit_and_warnings(model, {"t": t, "y": 0.02 * t + noise}, **options)[0]
+            covered.append(0.05 < np.mean(idata.posterior["beta1"].values < 0.02) < 0.95)
+    return np.reshape(covered, (-1, 2)).mean(axis=0)

@@ -10,11 +10,11 @@ from ..fitting.conflicts import prior_faults
 from ..fitting.pointwise import location
 from ..fitting.units import StandardUnits
 from ..model.arguments import listing
-from ..model.parameters import priors_of
 from ..model.table import Table
 from ..polynomial.design import monomials
 from ..polynomial.terms import count_terms
 from ..results.arrays import Fit
+from ..sampling.general import strains_of
 from ..sampling.marginal import tabulate
 from .report import Verdict, deferred
 from .rows import Rows
@@ -30,15 +30,15 @@ def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) 
     fit = rows.fit
     reduction = _reduction(fit)
     influence = _influence(fit, reduction)
-    means = (fit.flat.mean(axis=1) / priors_of(fit.model).scale)[: fit.model.parameters.n_shared]
-    if not (faults := prior_faults(fit.model, reduction, means)):
+    strains = () if fit.model.plain else strains_of(StandardUnits(fit.table).general)
+    if not (faults := prior_faults(fit.model, reduction, strains)):
         return Verdict("pass", f"The data do not contradict it. {influence}")
     verdict = Verdict("fail", f"The data contradict it: {faults} {influence}")
     causes = [name for name in ("order", "tails") if verdicts[name].status == "fail"]
     if (
         causes
         and not rows.held_out
-        and (not fit.model.plain or not prior_faults(fit.model, _mended(rows, findings), means))
+        and (not fit.model.plain or not prior_faults(fit.model, _mended(rows, findings)))
     ):
         return deferred(verdict, causes[0])
     return verdict

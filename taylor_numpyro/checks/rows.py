@@ -89,7 +89,7 @@ def examined(table: Table, means: np.ndarray) -> Data:
     if not model.plain:
         units = StandardUnits(table)
         working = units.working(means, tested=True)
-        rounding = 10 * ROUNDING * np.median(np.abs((working.f + units.origin[0]) * working.roots))
+        rounding = ROUNDING * np.median(np.abs((working.f + units.origin[0]) * working.roots))
         y = working.pooled(working.target[None])[0]
         stated = Stated(working.whiten, y, working.f, rounding, model.family.discrete)
     return Data(table.dx(), table.outcome(), model.terms, table.other_columns(), stated)

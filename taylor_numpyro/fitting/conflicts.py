@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -13,36 +14,20 @@ from ..model.printing import show, span
 from ..model.prior import HALF_NORMAL_BOUND
 from ..model.regression import TaylorRegression
 
-_STRAINED = 3.0  # prior scales: a posterior mean lies this far out under 0.3% of the time
+
+def _strain_fault(model: TaylorRegression, place: int, strain: float) -> str:
+    layout, name, priors = model.parameters, model.parameters.names[place], priors_of(model)
+    estimate, enough = priors.mean[place] + strain * priors.scale[place], _round_up(abs(strain))
+    found = f"the data put {name} near {estimate:.3g}"
+    if place < layout.family.stop:
+        bound = HALF_NORMAL_BOUND * priors.scale[place]
+        return f"`{name}` is {bound:g}, but {found}; {name}={_round_up(3 * estimate):g} would do."
+    part = "scatter" if place < layout.scatter.stop else "hierarchy"
+    return f"In `{part}`, {found}, past its bound; one {enough:g} times as wide would do."
 
 
-def strained(model: TaylorRegression, means: np.ndarray) -> np.ndarray:
-    """Which parameters that no reduction covers have posterior means far out in their priors.
-
-    ``means`` are in units of the priors' scales, and stop before the groups' effects.
-    """
-    priors, count = priors_of(model), model.parameters.n_shared
-    far = np.abs(means - (priors.mean / priors.scale)[:count]) > _STRAINED
-    covered = "sigma" in model.scales and "errors" not in model.family.columns
-    far[..., : count if model.plain else model.n_coefficients + covered] = False
-    return far
-
-
-def _strain_fault(model: TaylorRegression, place: int, mean: float) -> str:
-    layout, name, scale = model.parameters, model.parameters.names[place], priors_of(model).scale
-    argument = f"`{name}`"
-    if place >= layout.family.stop:
-        argument = (
-            f"That of {name} in `{'scatter' if place < layout.scatter.stop else 'hierarchy'}`"
-        )
-    return (
-        f"{argument} is too tight: the data push {name} past it, to {mean * scale[place]:.3g}, and "
-        f"would go further. Try a bound {math.ceil(abs(mean))} times as wide."
-    )
-
-
-def prior_faults(model: TaylorRegression, reduction: Reduction, means: np.ndarray) -> str:
-    """All the faults, or nothing. ``means`` are as for ``strained``."""
+def prior_faults(model: TaylorRegression, reduction: Reduction, strains: Any = ()) -> str:
+    """All the faults, or nothing."""
     priors, faults = model.priors, []
     moves = defaultdict(list)
     found = conflict.term_conflicts(reduction, HALF_NORMAL_BOUND)
@@ -89,7 +74,7 @@ def prior_faults(model: TaylorRegression, reduction: Reduction, means: np.ndarra
             f"sigma={_round_up(2 * ceiling):g} would do, unless the scatter comes from outliers "
             "or from too low an order."
         )
-    faults += [_strain_fault(model, at, means[at]) for at in np.flatnonzero(strained(model, means))]
+    faults += [_strain_fault(model, at, strains[at]) for at in np.flatnonzero(strains)]
     return " ".join(faults)
 
 

@@ -19,7 +19,7 @@ from ..model.arguments import listing
 from ..model.prior import HALF_NORMAL_BOUND
 from ..model.regression import TaylorRegression
 from ..sampling.problem import ROUNDING_LEVEL, Draws, General, Problem
-from .conflicts import prior_faults, strained
+from .conflicts import prior_faults
 
 _MODE_THAT_MATTERS = 0.05
 
@@ -35,8 +35,8 @@ def flags(
     else:
         no_noise = (stack.n_rows > stack.rank) & (stack.rss < stack.n_rows * level**2)
     conflicts = conflict.term_conflicts(stack, HALF_NORMAL_BOUND).guilty.any(axis=1)
-    if not model.plain:
-        conflicts |= strained(model, _means(model, draws)).any(axis=1)
+    if draws.strains is not None:
+        conflicts |= draws.strains.any(axis=1) & ~no_noise
     unconverged = ~draws.exact
     if unconverged.any():
         unconverged &= sum(symptoms(draws.convergence, draws.stats).values()) > 0
@@ -47,10 +47,6 @@ def flags(
         "multimodal": np.array([len(_weighty(masses)) > 1 for masses in draws.mode_masses]),
         "not converged": unconverged,
     }
-
-
-def _means(model: TaylorRegression, draws: Draws) -> np.ndarray:
-    return draws.values[:, : model.parameters.n_shared].mean(axis=(2, 3))
 
 
 def _typical_sigma(draws: Draws) -> np.ndarray:
@@ -135,7 +131,8 @@ def _unidentified(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning
 
 
 def _prior_conflict(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
-    faults = prior_faults(model, draws.reduction.take(0), _means(model, draws)[0])
+    strains = () if draws.strains is None else draws.strains[0]
+    faults = prior_faults(model, draws.reduction.take(0), strains)
     link = model.family.link.name
     return errors.PriorConflictWarning(
         "The data contradict the prior, so this fit may be confidently wrong. Each number in "

@@ -13,7 +13,7 @@ from ..model.table import Table
 from ..runtime import checksum, chunks, map_threads, require_memory
 from ..sampling.problem import General, Problem, require_moderate
 
-_GENERAL_ROUNDING = 1e3  # Without a reduction, each gradient rounds anew.
+_GRADIENT_ROUNDING = 1e3 * np.finfo(float).eps  # Without a reduction, each gradient rounds anew.
 
 
 class StandardUnits:
@@ -65,8 +65,8 @@ class StandardUnits:
         arrays = standard_arrays(table, self.prior_mean)
         arrays.given.update(family.tallies(y))
         require_moderate(arrays.columns, y)
-        scaled = "sigma" in family.parameters
-        rounding = _GENERAL_ROUNDING * self.rounding * scaled
+        spread = max(np.abs(y).max() / self.model.sigma_scale, 1)
+        rounding = max(self.rounding, _GRADIENT_ROUNDING * spread) * ("sigma" in family.parameters)
         return General(type(family), arrays, y, family.parameters, len(table), rounding)
 
     def working(self, means: np.ndarray, tested: bool = False) -> Working:

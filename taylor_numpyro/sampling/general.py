@@ -17,9 +17,12 @@ from .ladder import rung_for_rows, sample_each
 from .laplace import Laplace, noise_floor
 from .nuts import Target
 from .problem import Deliver, Draws, General, Settings
+from .profiles import peak
+from .strain import strains
 from .transport import Effects, Transport, transport_of
 
 _UNFOLDED_VALUES = 2**16
+_MANY_GROUPS = 15
 
 
 def sample_general(
@@ -36,6 +39,12 @@ def sample_general(
     for each in posteriors:
         shape = each.transport.size, settings.chains, settings.draws
         deliver(each.draws(each.rng.standard_normal(shape), {}))
+
+
+def strains_of(problem: General) -> np.ndarray:
+    """``strains``, as sampling would find them."""
+    laplace = Laplace(compressed(problem))
+    return strains(laplace, *peak(laplace))
 
 
 class _Data(NamedTuple):
@@ -64,14 +73,19 @@ class _Posterior:
     ) -> None:
         self.index, self.rng, self.problem = index, rng, compressed(problem)
         self.laplace = Laplace(self.problem)
-        transport, self.peak = transport_of(self.laplace)
+        self.peak, sds = peak(self.laplace)
+        transport = transport_of(self.laplace, self.peak, sds)
+        self.strains = strains(self.laplace, self.peak, sds)
         arrays, shared = self.problem.arrays, len(transport.center) + len(transport.curves)
         data = _padded(_Data(transport, arrays, self.problem.y, np.float64(problem.min_rss)))
         self.transport, varying = data.transport, self.laplace.n_varying
+        # Where rows can be compressed the effects are exactly normal, so NUTS need not see them.
+        self.size = self.transport.size if self.problem is problem else shared
         cost = 4 * len(data.y) * (shared + 10 + varying) + self.transport.size * (shared + 20)
         self.target = Target(_Potential(problem.family), data, cost)
         exact = self.laplace.linear and not self.laplace.n_scales
-        self.least_rung = 0 if exact else max(rung_for_rows(problem.n_rows, shared), varying > 0)
+        few_groups = varying > 0 and len(arrays.members) < _MANY_GROUPS * varying
+        self.least_rung = 0 if exact else max(rung_for_rows(problem.n_rows, shared), few_groups)
         self.starts = np.array([self._start() for _ in range(settings.chains)])
 
     def _points(self, position: np.ndarray) -> tuple[Point, np.ndarray]:
@@ -84,8 +98,8 @@ class _Posterior:
 
     def _start(self) -> np.ndarray:
         """A random position, drawn in until it is clear of any wall, as behind counts of 0."""
-        position = self.rng.standard_normal(self.transport.size)
-        if self.problem.family.discrete or not self.laplace.linear:
+        position = self.rng.standard_normal(self.size)
+        if not self.laplace.linear:
             lowest = self.laplace.height(self.peak.point) - 10 - len(position)
             for _ in range(10):
                 point = self._points(position[:, None])[0]
@@ -103,32 +117,35 @@ class _Posterior:
         layout = len(problem.arrays.columns), problem.own
         values = np.empty((len(self.peak.point.flat(*layout)), flat.shape[1]))
 
-        def fill(part: slice) -> None:
-            values[:, part] = self._points(flat[:, part])[0].flat(*layout)
+        def fill(task: tuple[slice, np.random.Generator]) -> None:
+            own = flat[:, task[0]]
+            rest = task[1].standard_normal((self.transport.size - len(own), own.shape[1]))
+            values[:, task[0]] = self._points(np.vstack([own, rest]))[0].flat(*layout)
 
-        list(map_threads(fill, chunks(flat.shape[1], max(_UNFOLDED_VALUES // len(flat), 16))))
+        parts = chunks(flat.shape[1], max(_UNFOLDED_VALUES // self.transport.size, 16))
+        list(map_threads(fill, list(zip(parts, self.rng.spawn(len(parts)), strict=True))))
         typical = Point.from_flat(values.mean(axis=1), problem.arrays, problem.own)
         working, values = self.laplace.working(typical), values.reshape(1, -1, *position.shape[1:])
         sigma = values[:, layout[0]] if working.sigma else np.ones(values[:, 0].shape)
         reduction = working.reduction(problem.n_rows).take(np.newaxis)
         fits, exact = slice(self.index, self.index + 1), np.array([not stats])
-        return Draws(fits, values, sigma, exact, stats, reduction, [np.ones(1)])
+        return Draws(fits, values, sigma, exact, stats, reduction, [np.ones(1)], self.strains[None])
 
 
 def _padded(data: _Data) -> _Data:
     """With rows and groups of zeros added up to a few sizes, so that new data rarely compile."""
 
-    def pad(values: Any, axis: int = -1, least: int = 32) -> Any:
+    def pad(values: Any, least: int = 32) -> Any:
         if not np.ndim(values):
             return np.float64(values)
         widths = np.zeros((values.ndim, 2), int)
-        widths[axis, 1] = padded_length(values.shape[axis], least) - values.shape[axis]
+        widths[-1, 1] = padded_length(values.shape[-1], least) - values.shape[-1]
         return np.pad(values, widths)
 
     transport, arrays = data.transport, data.arrays
     arrays = jax.tree.map(pad, arrays)._replace(prior_mean=arrays.prior_mean)
     if effects := transport.effects:
         arrays = arrays._replace(members=pad(data.arrays.members, least=8))
-        padded = (pad(each, axis, 8) for each, axis in zip(effects, (2, 1, 1), strict=True))
+        padded = (pad(each, 8) for each in effects)
         transport = transport._replace(effects=Effects(*padded))
     return _Data(transport, arrays, pad(data.y), data.min_rss)

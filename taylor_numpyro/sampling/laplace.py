@@ -51,6 +51,7 @@ class Laplace:
         self.n_varying = 0 if self.arrays.varying is None else len(self.arrays.varying)
         self.n_scales = self.n_varying + len(self.arrays.scales)
         self.linear = issubclass(problem.family, Normal) and self.arrays.scatter is None
+        self.scaled = "sigma" in self.arrays.scales and "errors" not in self.arrays.given
 
     def first(self, log_scales: np.ndarray) -> Conditional:
         """The mode, without a start."""

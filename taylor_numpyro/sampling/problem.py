@@ -100,6 +100,7 @@ class Draws:
     stats: dict[str, np.ndarray]  # of NUTS, under ArviZ's names; none if it did not run
     reduction: Reduction  # of the data, with outliers weighted down if the family allows them
     mode_masses: list[np.ndarray]  # descending, with sum 1
+    strains: np.ndarray | None = None  # (fit, parameter); see `strain.py`
 
     @functools.cached_property
     def convergence(self) -> Convergence:

@@ -5,7 +5,7 @@ import numpy as np
 from .laplace import Conditional, Laplace
 
 _ITERATIONS, _MAX_MOVE = 60, 2.0
-_STRIDE, _DEPTH, _MAX_POINTS = 0.9, 5.0, 25  # in normal scores
+_STRIDE, _DEPTH, _MAX_POINTS = 1.1, 4.6, 25  # in normal scores
 _FOLLOWS = 0.5  # The last scale follows the others' paths if its sd is below this.
 _LOWEST, _HIGHEST = -100.0, 60.0
 
@@ -56,15 +56,11 @@ def _climb(laplace: Laplace, here: Conditional) -> tuple[Conditional, np.ndarray
 
 def path(laplace: Laplace, center: Conditional, sds: np.ndarray, axis: int) -> list[Conditional]:
     """Points in rising order of one scale, out to where the density is negligible."""
-    unit, last = np.eye(len(sds))[[axis, -1]]
-    follows = axis < len(sds) - 1 and sds[-1] < _FOLLOWS
 
     def side(length: float) -> list[Conditional]:
         points, drift, score, top = [center], 0.0, 0.0, center.log_density
         while score < _DEPTH and len(points) < _MAX_POINTS:
-            here = _moved(laplace, points[-1], length * (unit + drift * last))
-            if follows:
-                here = _on_ridge(laplace, here, sds[-1] * last)
+            here = along(laplace, points[-1], sds, axis, length, drift)
             top = max(top, here.log_density)
             stride = np.sqrt(2 * (top - here.log_density)) - score
             if stride > 3 * _STRIDE and abs(length) > 1e-6:  # a wall
@@ -72,7 +68,7 @@ def path(laplace: Laplace, center: Conditional, sds: np.ndarray, axis: int) -> l
                 continue
             if here.log_scales[axis] == points[-1].log_scales[axis]:
                 break
-            drift = follows * (here.log_scales - points[-1].log_scales)[-1] / length
+            drift = (here.log_scales - points[-1].log_scales)[-1] / length
             points.append(here)
             score += stride
             length *= _STRIDE / max(stride, _STRIDE / 2)
@@ -81,17 +77,35 @@ def path(laplace: Laplace, center: Conditional, sds: np.ndarray, axis: int) -> l
     return [*side(-_STRIDE * sds[axis])[::-1], center, *side(_STRIDE * sds[axis])]
 
 
+def along(
+    laplace: Laplace,
+    start: Conditional,
+    sds: np.ndarray,
+    axis: int,
+    length: float,
+    drift: float = 0,
+) -> Conditional:
+    """Move one log scale. The last follows, from a guess at how far it ``drift``s for each unit."""
+    unit, last = np.eye(len(sds))[[axis, -1]]
+    if axis == len(sds) - 1 or sds[-1] >= _FOLLOWS:
+        return _moved(laplace, start, length * unit)
+    return _on_ridge(
+        laplace, _moved(laplace, start, length * (unit + drift * last)), sds[-1] * last
+    )
+
+
 def _on_ridge(laplace: Laplace, here: Conditional, sd: np.ndarray) -> Conditional:
     """Move the last scale to its best value, given about how well it is known."""
-    for _ in range(4):
+    for _ in range(12):
         beside = _moved(laplace, here, sd)
         move = beside.log_density - here.log_density + 0.5
         if not abs(move) > 0.15:
             break
         moved = _moved(laplace, here, np.clip(move * sd, -1, 1))
-        if moved.log_density < here.log_density:
-            break
+        if moved.log_density < here.log_density:  # It is known better here.
+            sd = sd / 2
+            continue
         here = moved
-        if abs(move) < 2:
+        if abs(move) < 1:
             break
     return here

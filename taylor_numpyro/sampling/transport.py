@@ -15,7 +15,7 @@ from ..model.density import Arrays, Point
 from ..polynomial.arrays import namespace
 from ..runtime import Array
 from .laplace import Conditional, Laplace, with_scales
-from .profiles import path, peak
+from .profiles import path
 from .splines import LEVELS, spline_at, splines_through
 
 _FINE = np.arange(24) / 24
@@ -27,7 +27,7 @@ class Effects(NamedTuple):
 
     precision: Array  # (K, K, G)
     pull: Array  # (K, G)
-    coupling: Array  # (K, G, P), how the pull falls as the coefficients rise
+    coupling: Array  # (P, K, G), how the pull falls as the coefficients rise
 
 
 class Transport(NamedTuple):
@@ -44,7 +44,10 @@ class Transport(NamedTuple):
         return len(self.curves) + len(self.center) + (self.effects.pull.size if self.effects else 0)
 
     def unfold(self, arrays: Arrays, position: Array) -> tuple[Point, Array]:
-        """Positions (size, B) as points and log Jacobians. Effects are in units of their sds."""
+        """Positions (size, B) as points and log Jacobians. Effects are in units of their sds.
+
+        Positions that stop short of the effects put those at their conditional means.
+        """
         xp, n_scales, size = namespace(position), len(self.curves), len(self.center)
         values, log_jacobian = self.peak[:, None], 0 * position[0]
         for axis in range(n_scales):
@@ -59,7 +62,9 @@ class Transport(NamedTuple):
         point = with_scales(arrays, xp.exp(log_scales), self.center[:, None] + offsets, None)
         if self.effects is None:
             return point, log_jacobian
-        scores = position[n_scales + size :].reshape(*self.effects.pull.shape, -1)
+        shape = (*self.effects.pull.shape, position.shape[1])
+        scores = position[n_scales + size :]
+        scores = scores.reshape(shape) if len(scores) else xp.zeros(shape)
         scores, log_sds = _effects(
             self.effects, point.group_sd, xp.exp(log_weight), offsets, scores
         )
@@ -71,8 +76,8 @@ def _effects(
 ) -> tuple[Array, Array]:
     """Cholesky's method, written out so that it runs over all groups and draws at once."""
     xp, count = namespace(scores), len(sds)
-    n_mean, sds = effects.coupling.shape[-1], sds[:, None]
-    moved = (effects.coupling.reshape(-1, n_mean) @ offsets[:n_mean]).reshape(scores.shape)
+    n_mean, sds = len(effects.coupling), sds[:, None]
+    moved = (offsets[:n_mean].T @ effects.coupling.reshape(n_mean, -1)).T.reshape(scores.shape)
     pull = list((effects.pull[..., None] - moved) * (sds * weight[None]))
     root: dict[tuple[int, int], Array] = {}  # with its diagonal inverted
     for i in range(count):
@@ -87,9 +92,8 @@ def _effects(
     return xp.stack(pull), sum(xp.log(root[i, i]) for i in range(count)).sum(axis=0)
 
 
-def transport_of(laplace: Laplace) -> tuple[Transport, Conditional]:
-    """The map, and the peak."""
-    center, sds = peak(laplace)
+def transport_of(laplace: Laplace, center: Conditional, sds: np.ndarray) -> Transport:
+    """The map about what ``peak`` has found."""
     paths = [path(laplace, center, sds, axis) for axis in range(len(sds))]
     marginals = [_quantiles(points, axis) for axis, points in enumerate(paths)]
 
@@ -114,10 +118,12 @@ def transport_of(laplace: Laplace) -> tuple[Transport, Conditional]:
     for axis, (points, quantiles) in enumerate(zip(paths, marginals, strict=True)):
         table = np.array(list(map(described, points))).T
         values = np.array([np.interp(quantiles, table[axis], row) for row in table])
+        if axis == len(sds) - 1 and laplace.scaled:  # Keep the weight exact past the path's ends.
+            values[-1] -= 2 * (quantiles - values[axis])
         values[axis] = quantiles
         curves[axis] = splines_through(values - middle[:, None])
     effects = _effects_at(laplace, center.point) if laplace.n_varying else None
-    return Transport(center.point.coefficients, basis, middle, curves, effects), center
+    return Transport(center.point.coefficients, basis, middle, curves, effects)
 
 
 def _quantiles(points: list[Conditional], axis: int) -> np.ndarray:
@@ -139,6 +145,6 @@ def _effects_at(laplace: Laplace, point: Point) -> Effects:
     assert working.pooling is not None
     blocks = working.pooling.blocks
     both = np.vstack([working.weighted(laplace.arrays.columns), working.target])
-    products = (blocks.upper.mT @ blocks.parts(both)).swapaxes(0, 1)
+    products = (blocks.upper.mT @ blocks.parts(both)).T
     precision = (blocks.upper.mT @ blocks.upper).transpose(1, 2, 0)
-    return Effects(*map(np.ascontiguousarray, (precision, products[..., -1], products[..., :-1])))
+    return Effects(*map(np.ascontiguousarray, (precision, products[-1], products[:-1])))
