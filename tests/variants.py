@@ -5,6 +5,7 @@ both simulates data and gives the reference posterior.
 """
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -52,6 +53,7 @@ VARIANTS = {
     },
 }
 MODELS = {name: dataclasses.replace(BASE, **changes) for name, changes in VARIANTS.items()}
+_QUICKLY = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def inputs(n_rows, n_groups=6, seed=0):
@@ -130,24 +132,28 @@ def plain(model, data, n_groups, y=None):
     numpyro.sample("y", noise, obs=y)
 
 
+@functools.cache
 def simulated(name, n_rows, n_groups=6, count=1, seed=0):
     """Data sets from the prior, each with its true parameters."""
     data = inputs(n_rows, n_groups, seed)
+    key, arguments = jax.random.key(seed), (MODELS[name], data, n_groups)
     with jax.enable_x64(True):
-        found = Predictive(plain, num_samples=count)(
-            jax.random.key(seed), MODELS[name], data, n_groups
-        )
+        found = _QUICKLY(lambda key: Predictive(plain, num_samples=count)(key, *arguments))(key)
         pairs = zip(np.asarray(found["y"]), np.asarray(found["all"]), strict=True)
     return [(data | {"y": y}, truth) for y, truth in pairs]
 
 
 def long_run(name, data, n_draws=12_000):
     """Draws of shape (1, draw, parameter)."""
-    with jax.enable_x64(True):
+
+    def run(key):
         kernel = NUTS(plain, target_accept_prob=0.95, dense_mass=True)
         mcmc = MCMC(kernel, num_warmup=1000, num_samples=n_draws, progress_bar=False)
-        mcmc.run(jax.random.key(0), MODELS[name], data, data["store"].max() + 1, data["y"])
-        return np.asarray(mcmc.get_samples()["all"])[None]
+        mcmc.run(key, MODELS[name], data, data["store"].max() + 1, data["y"])
+        return mcmc.get_samples()["all"]
+
+    with jax.enable_x64(True):
+        return np.asarray(jax.jit(run)(jax.random.key(0)))[None]
 
 
 def all_draws(idata):

@@ -205,7 +205,8 @@ def _independence(model: TaylorRegression, findings: Findings, group: str | None
         return Verdict("skipped", "The rows are sorted by the response, and no covariate varies.")
     places = {"group": f"within {group}", "rows": "in row order"}
     if (link := links[0]).found:
-        step = _serial_step(model, "...") + ", or a `Hierarchy` if they come in groups"
+        step = _serial_step(model, "...")
+        step += ", or a `Hierarchy` if the rows come in groups" * ("Hierarchy" not in step)
         if link.correlation < 0:
             step = "they alternate, so add the previous row's response as a covariate"
         if isinstance(link.source, int):

@@ -55,6 +55,14 @@ def test_a_file_of_format_1_opens_whole():
     assert tn.predict(idata, {"x": 7})["mu"].median() == pytest.approx(15, abs=0.5)
 
 
+def test_a_file_of_format_2_opens_whole():
+    """A batch with a categorical. Never rewrite it."""
+    batch = tn.load(Path(__file__).with_name("format_2.nc"))
+    assert_allclose(batch.posterior["beta1"].mean(("chain", "draw")), [[1.8551537], [2.11188296]])
+    assert tn.predict(batch, {"x": 7, "shop": "b"})["mu"].median() == pytest.approx(15, abs=0.7)
+    assert tn.check(batch)["order"].tolist() == ["pass", "pass"]
+
+
 def test_awkward_names_are_kept(tmp_path):
     names = ("draw", "chain", "sigma", "obs", "flow m/s", "température", "a,b", "1")
     rng = np.random.default_rng(0)

@@ -1,0 +1,97 @@
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import taylor_numpyro as tn
+from tests.examples import fit_and_warnings, line_model
+from tests.faults import FAULTS, N_ROWS, false_alarms, report_on_fault
+from tests.variants import MODELS, simulated
+
+RNG = np.random.default_rng(0)
+X, STORE, NOISE = np.linspace(0, 9, N_ROWS), RNG.integers(8, size=N_ROWS), RNG.normal(size=N_ROWS)
+DRIFT = np.convolve(RNG.normal(size=N_ROWS + 30), 0.75 ** np.arange(31), "valid")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FAULTS)
+def test_each_fault_fails_its_check_with_its_advice(name):
+    for seed in (1, 2):
+        report, check, word = report_on_fault(name, seed)
+        assert report[check].status == "fail"
+        assert word in report[check].message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["bernoulli", "poisson", "scatter", "hierarchy"])
+def test_adequate_models_rarely_fail(name):
+    assert false_alarms(name, 25)["any"] <= 6  # 7 or more has a chance of 0.3% at 8% each
+
+
+@pytest.mark.parametrize(
+    ("noise", "check", "advice", "cure"),
+    [
+        (NOISE * np.exp(X / 5) / 5, "scatter", "tn.Scatter(1, ", {"scatter": tn.Scatter(1, 2)}),
+        (
+            DRIFT / 3,
+            "independence",
+            "tn.Normal(times=",
+            {"family": tn.Normal(times="x", timescale=2)},
+        ),
+        (
+            NOISE / 2 + STORE / 4,
+            "independence",
+            "tn.Hierarchy('store'",
+            {"hierarchy": tn.Hierarchy("store", 3)},
+        ),
+    ],
+)
+def test_a_failed_check_names_the_model_that_passes(noise, check, advice, cure):
+    data, plain = {"x": X, "store": STORE, "y": 2 * X + noise}, line_model(1)
+    assert advice in tn.check(tn.fit(plain, data), data, group="store")[check].message
+    assert tn.check(tn.fit(dataclasses.replace(plain, **cure), data), data, group="store").ok
+
+
+@pytest.mark.parametrize(
+    ("noise", "part"),
+    [
+        (NOISE * np.exp(X / 5) / 5, lambda bound: {"scatter": tn.Scatter(1, bound)}),
+        (NOISE / 2 + STORE / 4, lambda bound: {"hierarchy": tn.Hierarchy("store", bound)}),
+    ],
+)
+def test_a_tight_bound_is_named_with_one_that_would_do(noise, part):
+    data = {"x": X, "store": STORE, "y": 2 * X + noise}
+    idata, said = fit_and_warnings(dataclasses.replace(line_model(1), **part(0.05)), data)
+    factor = re.search(r"one (\d+) times as wide", said[tn.PriorConflictWarning])
+    assert factor[0] in tn.check(idata)["prior"].message
+    tn.fit(dataclasses.replace(line_model(1), **part(0.05 * int(factor[1]))), data)
+
+
+def test_the_calibration_table_counts_successes_by_probability():
+    ((data, _),) = simulated("binomial", N_ROWS)
+    idata = tn.fit(MODELS["binomial"], data)
+    chance = 1 / (
+        1 + np.exp(-tn.posterior_polynomial(idata)(np.c_[data["x"] - 1, data["z"]]).mean((0, 1)))
+    )
+    bins = [0, cut := np.median(chance), 1]
+    table = tn.calibration_table(idata, bins=bins)
+    for (_, row), rows in zip(table.iterrows(), (chance < cut, chance >= cut), strict=True):
+        trials = data["n"][rows]
+        assert_allclose(row["observed"], data["y"][rows].sum() / trials.sum())
+        assert_allclose(row["predicted"], np.average(chance[rows], weights=trials))
+    dots = tn.plot_calibration(idata, bins=bins).lines[-1].get_xydata()
+    assert_allclose(dots, table[["predicted", "observed"]])
+    assert tn.plot_retrodictive(idata)[0, 1].get_title("right") == "calibration"
+
+
+def test_held_out_rows_may_be_of_new_groups():
+    ((data, _),) = simulated("hierarchy", N_ROWS)
+    train, test = (
+        {key: values[(data["store"] < 5) == side] for key, values in data.items()}
+        for side in (True, False)
+    )
+    idata = tn.fit(MODELS["hierarchy"], train)
+    assert tn.check(idata, test)["order"].status == "pass"
+    assert tn.check(idata, test | {"y": test["y"] + 20})["order"].status == "fail"
