@@ -25,7 +25,7 @@ if __name__ == "__main__":
         print("|", " | ".join(map(str, cells)), "|", flush=True)
     print("\n| Model | Tests | Least p, 12 rows | Least p, 60 rows |\n" + "|---" * 4 + "|")
     for name in MODELS:
-        few, many = (variant_p_values(name, n, N_FITS // 2, draws=250) for n in (12, 60))
+        few, many = (variant_p_values(name, n, 300, chains=2, draws=250) for n in (12, 60))
         print(f"| {name} | {len(few)} | {few.min():.3f} | {many.min():.3f} |", flush=True)
     print("\nCoverage under AR(0.75): {:.1%} plain, {:.1%} serial".format(*serial_coverage(N_FITS)))
     shares = optimum_coverage(range(1000, 1000 + N_FITS))

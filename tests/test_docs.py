@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import jax
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -17,7 +18,9 @@ EXAMPLES = {
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(EXAMPLES[page]), {})
+    # NumPyro's own guides promote ranks.
+    with jax.numpy_rank_promotion("allow" if page == "numpyro.md" else "raise"):
+        exec("\n".join(EXAMPLES[page]), {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

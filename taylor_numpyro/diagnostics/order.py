@@ -100,9 +100,9 @@ def model_basis(
 ) -> np.ndarray:
     """An orthonormal basis, (K, n), for some terms in ``scaled`` covariates, and some levels'."""
     columns, basis = whiten(monomials_of(u, terms)), np.empty((0, u.shape[1]))
-    for block in [*(columns[at] for at in terms.blocks), whiten(levels) if len(levels) else []]:
-        if len(block):
-            basis = np.vstack([basis, orthonormal(outside(basis, np.asarray(block)))])
+    blocks = [columns[at] for at in terms.blocks] + ([whiten(levels)] if len(levels) else [])
+    for block in filter(len, blocks):
+        basis = np.vstack([basis, orthonormal(outside(basis, block))])
     return basis
 
 

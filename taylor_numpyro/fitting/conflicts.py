@@ -74,7 +74,7 @@ def prior_faults(model: TaylorRegression, reduction: Reduction, strains: Any = (
             f"sigma={_round_up(2 * ceiling):g} would do, unless the scatter comes from outliers "
             "or from too low an order."
         )
-    faults += [_strain_fault(model, at, strains[at]) for at in np.flatnonzero(strains)]
+    faults += [_strain_fault(model, at, strains[at]) for at in np.flatnonzero(strains).tolist()]
     return " ".join(faults)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ..diagnostics.working import Working
 from ..model.density import Arrays, Point
 from ..model.parameters import priors_of
 from ..model.printing import show
+from ..model.serial import Series
 from ..model.table import Table
 from ..runtime import checksum, chunks, map_threads, require_memory
 from ..sampling.problem import General, Problem, require_moderate
@@ -87,7 +89,7 @@ def standard_arrays(table: Table, prior_mean: np.ndarray) -> Arrays:
     )
     with np.errstate(over="ignore", invalid="ignore"):
         columns = table.standard_columns(every)
-    given = table.given() | model.family.constants
+    given: dict[str, Any] = table.given() | model.family.constants
     if given.pop("times", None) is not None:
         given["series"] = _untied(table)
     means = np.append(prior_mean[: model.n_coefficients], prior_mean[layout.scatter])
@@ -102,7 +104,7 @@ def standard_arrays(table: Table, prior_mean: np.ndarray) -> Arrays:
     return arrays
 
 
-def _untied(table: Table) -> object:
+def _untied(table: Table) -> Series:
     series, model = table.series(), table.model
     assert series is not None
     if (tied := (series.linked > 0) & (series.gaps == 0)).any():

@@ -33,7 +33,9 @@ class Parameters:
     """The coefficients, the family's own, the scatter's, the groups' sds, then their effects."""
 
     def __init__(self, model: "TaylorRegression") -> None:
-        self.variables = _coefficients(model) | {name: {} for name in model.family.parameters}
+        self.variables: dict[str, Axes] = _coefficients(model) | {
+            name: {} for name in model.family.parameters
+        }
         if model.scatter_model:
             for name, axes in list(_coefficients(model.scatter_model).items())[1:]:
                 self.variables[SCATTER + name] = {SCATTER + d: v for d, v in axes.items()}

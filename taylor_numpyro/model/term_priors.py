@@ -44,7 +44,7 @@ def term_priors(model: "TaylorRegression") -> TermPriors:
     priors = TermPriors(mean, threshold, per_step, overrides)
     priors = _shared(priors, float(delta_f)) if model.prior.summed else priors
     steps = [1 if t.covariate is None else model.steps[t.covariate] for t in model.level_terms]
-    others = [
+    others: list[tuple[float, ...]] = [
         (0, term.move / step, step) for term, step in zip(model.level_terms, steps, strict=True)
     ]
     others += [(*_middle_and_reach(bound), 1) for bound in model.linear.values()]

@@ -58,7 +58,7 @@ def covariate_labels(model: TaylorRegression) -> list[Labels]:
 def labeled_draws(model: TaylorRegression, values: np.ndarray, *fits: Labels) -> xr.Dataset:
     """Draws of shape (parameter, chain, draw), and then any axis of fits."""
     dims = (*SAMPLE_DIMS, *(dim for dim, _ in fits))
-    variables, labels = {}, {}
+    variables, labels = {}, dict[str, Any]()
     for name, axes in model.parameters.variables.items():
         block = np.moveaxis(values[model.parameters.slots[name]], 0, -1)
         variables[name] = (*dims, *axes), block.reshape(*values.shape[1:], *map(len, axes.values()))
@@ -93,7 +93,7 @@ def _blank(layout: tuple, labels: tuple) -> xr.Dataset:
 
 def stored_inputs(table: Table) -> dict[str, Any]:
     """The variables of ``constant_data`` that hold the rows."""
-    found = {"x": (("obs", "covariate"), _own_copy(table).T)}
+    found: dict[str, Any] = {"x": (("obs", "covariate"), _own_copy(table).T)}
     if (model := table.model).categoricals:
         codes = table.named(model.categoricals).T.astype(np.int16)
         found["level_code"] = ("obs", "categorical"), codes

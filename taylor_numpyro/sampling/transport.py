@@ -89,7 +89,7 @@ def _effects(
     for i in reversed(range(count)):
         later = sum(root[k, i] * pull[k] for k in range(i + 1, count))
         pull[i] = (pull[i] + scores[i] - later) * root[i, i]
-    return xp.stack(pull), sum(xp.log(root[i, i]) for i in range(count)).sum(axis=0)
+    return xp.stack(pull), sum(xp.log(root[i, i]).sum(axis=0) for i in range(count))
 
 
 def transport_of(laplace: Laplace, center: Conditional, sds: np.ndarray) -> Transport:
