@@ -1,10 +1,12 @@
-"""The time of each public call, first and repeated, and the memory of the largest jobs."""
+"""The time and memory of every public call, at two sizes and on a wide model, and of huge jobs."""
 
 import contextlib
+import inspect
 import multiprocessing
 import tempfile
 import threading
 import time
+import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -13,7 +15,6 @@ from statistics import median
 import numpy as np
 import psutil
 
-from .batch import problem
 from .workloads import Workload
 
 
@@ -30,70 +31,142 @@ def rendered(axes):
     pyplot.close("all")
 
 
-def public_calls(workload):
-    import taylor_numpyro as tn
-
-    model, data, results, priors = workload.model(), workload.data(0), [], []
-    points = {name: data[name][:200] for name in workload.names}
-    path = Path(tempfile.mkdtemp()) / "fit.nc"
+def fit_calls(tn, workload, scale):
+    """Those on one fit. ``scale`` multiplies the points, runs and readings."""
+    model, data, made = workload.model(), workload.data(0), {}
+    points = {name: values[: 30 * scale] for name, values in data.items()}
+    path, others = Path(tempfile.mkdtemp(), "fit.nc"), dict.fromkeys(workload.names[1:], 0)
     calls = {
-        "fit": lambda: results.append(tn.fit(model, data, progress=False)),
-        "summary": lambda: tn.summary(results[0]),
-        "predict, 200 points": lambda: tn.predict(results[0], points),
-        "predict, quantiles": lambda: tn.predict(results[0], points, quantiles=[0.05, 0.95]),
-        "slopes, 200 points": lambda: tn.slopes(results[0], points),
-        "with_predictive": lambda: tn.with_predictive(results[0]),
-        "with_log_likelihood": lambda: tn.with_log_likelihood(results[0]),
-        "sample_prior": lambda: priors.append(tn.sample_prior(model, data)),
-        "check": lambda: tn.check(results[0]),
-        "relevance": lambda: tn.relevance(results[0], 1),
-        "plot_prior": lambda: rendered(tn.plot_prior(priors[0])),
-        "plot_retrodictive": lambda: rendered(tn.plot_retrodictive(results[0])),
-        "plot_terms": lambda: rendered(tn.plot_terms(results[0])),
-        "plot_prediction": lambda: rendered(tn.plot_prediction(results[0], "x0")),
-        "stationary_point": lambda: tn.stationary_point(results[0]),
-        "best_setting": lambda: tn.best_setting(results[0]),
-        "best_setting, a utility": lambda: tn.best_setting(
-            results[0], utility=lambda v: v["y"] - v["x0"] ** 2
+        "fit": lambda: made.update(fit=tn.fit(model, data, progress=False)),
+        "sample_prior": lambda: made.update(prior=tn.sample_prior(model, data)),
+        "numpyro_model": lambda: tn.numpyro_model(model, data),
+        "containment_table": lambda: tn.containment_table(made["prior"]),
+        "plot_prior": lambda: rendered(tn.plot_prior(made["prior"])),
+    }
+    arguments = {
+        "summary": (),
+        "posterior_polynomial": (),
+        "predict": (points,),
+        "predict, quantiles": (points, {"quantiles": [0.05, 0.95]}),
+        "slopes": (points,),
+        "contrast": (points,),
+        "inverse_predict": (np.linspace(1, 2, 3 * scale), {"fixed": others}),
+        "with_predictive": (),
+        "with_log_likelihood": (),
+        "check": (),
+        "relevance": (1,),
+        "relevance_table": (1,),
+        "histogram_table": (),
+        "binned_table": (),
+        "prediction_table": ("x0",),
+        "term_table": (),
+        "surface_table": (),
+        "plot_histogram": (),
+        "plot_binned": (),
+        "plot_prediction": ("x0",),
+        "plot_retrodictive": (),
+        "plot_terms": (),
+        "plot_surface": (),
+        "plot_profiles": (),
+        "stationary_point": (),
+        "canonical_analysis": (),
+        "ascent_path": (),
+        "best_setting": (),
+        "best_setting, a utility": ({"utility": lambda v: v["y"] - v["x0"] ** 2},),
+        "next_runs": (5 * scale,),
+        "save": (path,),
+    }
+    for label, given in arguments.items():
+        calls[label] = _call(tn, label, lambda: made["fit"], *given)
+    return calls | {"load": lambda: tn.load(path)}
+
+
+def _call(tn, label, first, *given):
+    """A last argument that is a dict of options is passed by keyword."""
+    name, options = label.split(",")[0], {}
+    if given and isinstance(given[-1], dict) and "y" not in given[-1]:
+        *given, options = given
+    finish = rendered if name.startswith("plot") else id
+    return lambda: finish(getattr(tn, name)(first(), *given, **options))
+
+
+def other_calls(tn, scale):
+    """Those on other families, batches, searches, designs and polynomials."""
+    import jax.numpy as jnp
+    import numpyro
+
+    line, made, quiet = Workload("normal", 1200 * scale, 1, 2), {}, {"progress": False}
+    model, data, count = line.model(), line.data(0), 50 * scale
+    data |= {"x0": np.linspace(-2, 2, line.n_rows), "g": np.arange(line.n_rows) % count}
+    windows = {"baselines": {"x0": np.linspace(-2, 2, count)}}
+    cube, dx = Workload("normal", 0, 3, 2).model(), np.ones((1000 * scale, 3))
+    tensor, rng = np.ones((100 * scale, 5, 5, 5)), np.random.default_rng(0)
+
+    def bowl(at):
+        return sum((value - 1) ** 2 for value in at.values()) + rng.normal(0, 0.1)
+
+    def fitted(workload):
+        made[workload.family] = tn.fit(workload.model(), workload.data(0), **quiet)
+
+    calls = {
+        "fit, Student-t": lambda: fitted(Workload("student_t", 300 * scale, 3, 2)),
+        "fit, Bernoulli": lambda: fitted(Workload("bernoulli", 300 * scale, 3, 2)),
+        "fit, serial": lambda: fitted(Workload("normal", 300 * scale, 3, 2, extra="serial")),
+        "check, serial": lambda: tn.check(made["normal"]),
+        "fit, Poisson groups": lambda: fitted(Workload("poisson", 300 * scale, 3, 2, 20 * scale)),
+        "check, Poisson groups": lambda: tn.check(made["poisson"]),
+        "calibration_table": lambda: tn.calibration_table(made["bernoulli"]),
+        "plot_calibration": lambda: rendered(tn.plot_calibration(made["bernoulli"])),
+        "baseline_grid": lambda: tn.baseline_grid(model, data, count),
+        "choose_half_width": lambda: tn.choose_half_width(model, data, **windows, **quiet),
+        "fit_groups": lambda: tn.fit_groups(model, data, group="g", **quiet),
+        "fit_baselines": lambda: made.update(
+            batch=tn.fit_baselines(model, data, **windows, half_width={"x0": 4 / count}, **quiet)
         ),
-        "canonical_analysis": lambda: tn.canonical_analysis(results[0]),
-        "ascent_path": lambda: tn.ascent_path(results[0]),
-        "next_runs, 20": lambda: tn.next_runs(results[0], 20),
-        "plot_surface": lambda: rendered(tn.plot_surface(results[0])),
-        "save": lambda: tn.save(results[0], path),
-        "load": lambda: tn.load(path),
     }
-    return first_and_repeated(calls)
-
-
-def first_and_repeated(calls):
-    return {
-        name: f"{1e3 * seconds(call):,.0f} / {1e3 * median(seconds(call) for _ in range(3)):,.0f}"
-        for name, call in calls.items()
-    }
-
-
-def batch_calls(n_baselines):
-    import taylor_numpyro as tn
-
-    (data, at), model, batches = (
-        problem("normal", n_baselines, 48, 0),
-        Workload("normal", 0, 1, 2).model(),
-        [],
+    on_batch = {"select": (5,), "predict, a batch": (windows["baselines"] | {"y": 0},)}
+    on_batch |= dict.fromkeys(
+        ["summary, a batch", "check, a batch", "baseline_table", "plot_baselines"], ()
     )
-    grid, quiet = {"x0": at}, {"progress": False}
-    calls = {
-        "choose_half_width": lambda: tn.choose_half_width(model, data, baselines=grid, **quiet),
-        "fit_baselines": lambda: batches.append(
-            tn.fit_baselines(model, data, baselines=grid, half_width={"x0": 1}, **quiet)
-        ),
-        "summary": lambda: tn.summary(batches[0]),
-        "select": lambda: tn.select(batches[0], 5),
-        "predict, at the baselines": lambda: tn.predict(batches[0], grid),
-        "check": lambda: tn.check(batches[0]),
-        "plot_baselines": lambda: rendered(tn.plot_baselines(batches[0])),
+    calls |= {
+        label: _call(tn, label, lambda: made["batch"], *given) for label, given in on_batch.items()
     }
-    return first_and_repeated(calls)
+    return calls | {
+        "minimize": lambda: made.update(search=tn.minimize(bowl, cube, budget=100 * scale)),
+        "maximize": lambda: tn.maximize(lambda at: -bowl(at), cube, budget=100 * scale),
+        "plot_search": lambda: rendered(tn.plot_search(made["search"])),
+        "factorial_design": lambda: tn.factorial_design(cube, center=3 * scale),
+        "composite_design": lambda: tn.composite_design(cube, center=3 * scale),
+        "box_behnken_design": lambda: tn.box_behnken_design(cube, center=3 * scale),
+        "design_matrix": lambda: tn.design_matrix(dx, 3),
+        "from_tensor": lambda: made.update(entries=tn.from_tensor(tensor, 3)),
+        "to_tensor": lambda: tn.to_tensor(made["entries"], 5, 3),
+        "expand": lambda: tn.expand(lambda x: jnp.exp(x.sum()), np.zeros(3 + 5 * (scale > 1)), 3),
+        "sample_polynomial": lambda: numpyro.handlers.seed(tn.sample_polynomial, 0)(
+            "f", cube.covariates, 2, cube.prior
+        )(jnp.asarray(dx)),
+    }
+
+
+def column(workload, scale):
+    """Each call's first and repeated time in ms, and the peak MB that Python and NumPy took."""
+    import taylor_numpyro as tn
+
+    warnings.simplefilter("ignore", tn.TaylorWarning)
+    calls, cells = fit_calls(tn, workload, scale or 1), {}
+    if scale:
+        calls |= other_calls(tn, scale)
+    for label, call in calls.items():
+        first = seconds(call)
+        again = median(seconds(call) for _ in range(3 if first < 1 else 1))
+        tracemalloc.start()
+        call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        cells[label] = f"{1e3 * first:,.0f} / {1e3 * again:,.0f} / {peak / 1e6:,.0f}"
+    functions = {name for name in tn.__all__ if inspect.isfunction(getattr(tn, name))}
+    assert not scale or functions <= cells.keys(), functions - cells.keys()
+    return cells
 
 
 @contextlib.contextmanager
@@ -150,21 +223,12 @@ def in_new_process(function, *arguments):
 
 
 if __name__ == "__main__":
-    workloads = [
-        Workload("normal", 200, 2, 2),
-        Workload("normal", 20_000, 5, 3),
-        Workload("student_t", 200, 2, 2),
-        Workload("student_t", 20_000, 4, 2),
-    ]
-    columns = [in_new_process(public_calls, workload) for workload in workloads]
-    titles = (f"{w.family}, {w.n_rows:,} x {len(w.terms)}" for w in workloads)
-    print("| First / repeated, ms |", " | ".join(titles), "|\n" + "|---" * 5 + "|")
+    sizes = [(300, 3, 2, 1), (3000, 3, 2, 10), (3000, 5, 3, 0)]
+    columns = [in_new_process(column, Workload("normal", *size[:3]), size[3]) for size in sizes]
+    print("| First ms / repeated ms / MB | Usual | Ten times | Wide |\n" + "|---" * 4 + "|")
     for name in columns[0]:
-        print(f"| {name} |", " | ".join(column[name] for column in columns), "|")
-    columns = [in_new_process(batch_calls, count) for count in (100, 1000)]
-    print("\n| First / repeated, ms | 100 baselines | 1,000 |\n|---|---|---|")
-    for name in columns[0]:
-        print(f"| {name} |", " | ".join(column[name] for column in columns), "|")
+        print(f"| `{name.replace(',', '`,', 1)}{'`' * (',' not in name)} |", end=" ")
+        print(" | ".join(each.get(name, "") for each in columns), "|")
     print("\n| Job | Seconds | GB beyond the data |\n|---|---|---|", flush=True)
     in_new_process(huge_fit, 3, 3)
     in_new_process(huge_fit, 19, 1)

@@ -1,5 +1,6 @@
 """The notebooks run from top to bottom, without a warning."""
 
+import ast
 import importlib.metadata
 import importlib.util
 import re
@@ -8,8 +9,10 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import pytest
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
+pytestmark = pytest.mark.notebook
 
 
 def run(name):
@@ -22,9 +25,15 @@ def run(name):
     return text, sum("image/png" in output.get("data", {}) for output in outputs)
 
 
-def test_ice_cream_goes_from_a_failed_check_to_an_adequate_fit():
+def failures(text):
+    return list(map(ast.literal_eval, re.findall(r"failed checks: (.*)", text)))
+
+
+def test_ice_cream_goes_from_a_failed_check_to_a_price():
     text, n_pictures = run("ice_cream.ipynb")
     assert text.index("temperature² is missing") < text.index("fitted rows: all pass")
+    for_sales, for_profit = map(float, re.findall(r"recommended\[price\] +(\S+)", text))
+    assert for_sales < 250 < 300 < for_profit < 330
     assert n_pictures == 6
 
 
@@ -45,3 +54,39 @@ def test_many_baselines_choose_windows_that_cover_the_slope():
     fixed, chosen = map(int, re.findall(r"windows: (\d+)%", text))
     assert fixed < 50 < 75 < chosen
     assert n_pictures == 3
+
+
+def test_one_covariate_needs_order_two_fails_to_extrapolate_and_finds_heavy_tails():
+    text, n_pictures = run("one_covariate.ipynb")
+    assert failures(text) == [[]] * 5
+    assert "x² is missing: raise the order to 2" in text
+    assert "The fit misses the held-out rows" in text
+    assert "The tails are heavier than the normal family allows" in text
+    assert n_pictures == 7
+
+
+def test_several_covariates_fail_only_the_checks_that_they_should():
+    text, n_pictures = run("several_covariates.ipynb")
+    assert failures(text) == [[], [], [], ["order"], [], ["tails"], ["tails"], []]
+    assert "x1 × x3 is missing" in text
+    assert "the same: True" in text
+    assert n_pictures == 7
+
+
+def test_response_surfaces_reach_both_minima():
+    text, n_pictures = run("response_surfaces.ipynb")
+    assert "to a minimum inside the neighborhood" in text
+    by_hand = re.findall(r"order check: pass, next baseline: \[(\S+) +(\S+) *\]", text)[-1]
+    for found in (by_hand, re.search(r"x1 = (\S+), x2 = (\S+),", text).groups()):
+        assert list(map(float, found)) == pytest.approx([-8.545, 4.631], abs=0.2)
+    assert n_pictures == 2
+
+
+def test_beyond_the_mean_follows_each_check_to_a_model_that_passes():
+    text, n_pictures = run("beyond_the_mean.ipynb")
+    assert "tn.Hierarchy('shop'" in text
+    assert "The counts are overdispersed" in text
+    assert failures(text) == [[], [], ["scatter"], []]
+    for mean, sd, true in re.findall(r": (\S+) ± (\S+), truly (\S+)", text):
+        assert abs(float(mean) - float(true)) < 3 * float(sd) < 0.02
+    assert n_pictures == 4

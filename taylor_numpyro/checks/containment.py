@@ -1,5 +1,7 @@
 """How much of the prior leaves the bounds that it was built from."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
@@ -15,7 +17,9 @@ from .rows import read_rows
 _MAX_ROWS = 20_000
 
 
-def containment_table(prior: Result, *, bounds: tuple[float, float] | None = None) -> pd.DataFrame:
+def containment_table(
+    prior: Result, *, bounds: tuple[float | None, float | None] | None = None
+) -> pd.DataFrame:
     """The prior mass beyond each elicited bound. One term alone leaves its bounds 2% of the time.
 
     Terms that are each contained can add up to far too much. If they do, lower ``delta_f``, or
@@ -23,8 +27,9 @@ def containment_table(prior: Result, *, bounds: tuple[float, float] | None = Non
 
     Args:
         prior: A result of ``sample_prior``.
-        bounds: The range that f could take at the prior's rows. By default, ``intercept`` widened
-            by ``delta_f``. Of several ``delta_f``, the largest counts.
+        bounds: The range that mu could take at the prior's rows, in the response's own units or as
+            a probability. Either end may be None. By default, ``intercept`` widened by
+            ``delta_f``; of several, the largest counts.
 
     Returns:
         The bounds ``low`` and ``high`` and the exact probability ``outside`` them, for f at the
@@ -52,14 +57,30 @@ def containment_table(prior: Result, *, bounds: tuple[float, float] | None = Non
             change = design_of(np.column_stack([step, -step]), model.terms) - baseline
             rows[label] = (-reach, reach, _outside(model, change, -reach, reach).max())
 
-    low, high = (
-        (low - reach, high + reach) if bounds is None else arguments.interval("bounds", bounds)
-    )
+    low, high = (low - reach, high + reach) if bounds is None else read_range(model, bounds)
     table = read_rows(fit, None, "raise").at_most(_MAX_ROWS).table
     parts = chunks(len(table), 2**18 // model.n_coefficients)
     shares = [_outside(model, table.design(at), low, high) for at in parts]
     rows["f at the rows"] = (low, high, np.concatenate(shares).mean())
     return pd.DataFrame.from_dict(rows, "index", columns=["low", "high", "outside"])
+
+
+def read_range(model: TaylorRegression, bounds: Any) -> tuple[float, float]:
+    """Bounds on mu as bounds on f, which are infinite where they are open."""
+    link, widest = model.family.link, np.array([-1e300, 1e300])
+    least, most = {"": widest, "log": (0, widest[1]), "logit": (0, 1)}[link.name]
+    if np.shape(bounds) == (2,):
+        bounds = [
+            own if end is None else end for end, own in zip(bounds, (least, most), strict=True)
+        ]
+    ends = np.array(arguments.interval("bounds", bounds))
+    if ends[0] < least or ends[1] > most:
+        raise ValueError(
+            f"`bounds` are on mu, not on its {link.name}, so {bounds} is out of range."
+        )
+    with np.errstate(divide="ignore"):
+        low, high = link.f(np.where(ends == widest, widest * np.inf, ends))
+    return low, high
 
 
 def step_bound(model: TaylorRegression) -> float:

@@ -45,9 +45,10 @@ class Dispersion:
                 f"{found}, so intervals are about {ratio**0.5:.2g} times too narrow.",
             )
         if self.family.discrete:
+            doubt = "not clearly" if ratio > _LEAST_RATIO else "not"
             wide = " They are underdispersed, so intervals are too wide." * bool(off)
             return Verdict(
-                "pass", f"The counts are not overdispersed: their variance is {found}.{wide}"
+                "pass", f"The counts are {doubt} overdispersed: their variance is {found}.{wide}"
             )
         if off and (ratio > 1 or p < _ALARM / 4):
             step = "leave `sigma` out of the family, so that it is inferred"

@@ -42,7 +42,7 @@ def prediction_table(
         along: The covariate that varies. With only one, it need not be named.
         at: Values for the other covariates. By default each is at its baseline or, if a fit's
             neighborhood does not hold that, at the nearest edge. A categorical is at its reference,
-            the group is the typical one, and a linear column is at 0.
+            the group is the typical one, and a linear column is as near 0 as it has been.
         limits: The range of ``along``. By default the neighborhood, and a quarter of it more on
             each side.
         variable: ``"y"`` for a new response, with its noise, or ``"mu"``. By default ``"y"``,
@@ -140,6 +140,5 @@ def read_slice(fit: Fit, along: str | None, at: Mapping[str, Any] | None) -> Sli
         raise ValueError(f"Name a covariate in `along`: {arguments.listing(map(repr, names))}.")
     point = read_setting(fit.model, "at", at)
     if not fit.is_prior:
-        free = [index for index, name in enumerate(names) if name not in (at or {})]
-        point[free] = point[free].clip(*fit.neighborhood[free].T)
+        point = read_setting(fit.model, "at", fit.nearest_baseline | dict(at or {}))
     return Slice(fit, 0 if along is None else arguments.place("along", along, names), point)

@@ -194,6 +194,8 @@ def _serial_step(model: TaylorRegression, column: str) -> str:
     if "times" in model.family.columns:
         return "see that `times` is right and `timescale` wide enough"
     if model.family.discrete or "errors" in model.family.columns:
+        if model.hierarchy:
+            return "let more terms vary by group, or add what drifts as a covariate"
         return "name runs of neighbors as the groups of a `Hierarchy`"
     kind = type(model.family if isinstance(model.family, Normal) else Normal()).__name__
     return f"use family=tn.{kind}(times={column}, timescale=...)"
@@ -206,7 +208,9 @@ def _independence(model: TaylorRegression, findings: Findings, group: str | None
     places = {"group": f"within {group}", "rows": "in row order"}
     if (link := links[0]).found:
         step = _serial_step(model, "...")
-        step += ", or a `Hierarchy` if the rows come in groups" * ("Hierarchy" not in step)
+        step += ", or a `Hierarchy` if the rows come in groups" * (
+            "Hierarchy" not in step and not model.hierarchy
+        )
         if link.correlation < 0:
             step = "they alternate, so add the previous row's response as a covariate"
         if isinstance(link.source, int):

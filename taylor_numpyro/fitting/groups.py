@@ -52,6 +52,11 @@ def fit_groups(
     """
     settings = read_settings(model, chains, draws, warmup, sampler, device, progress)
     options = {"seed": arguments.integer("seed", seed, 0), "group": group}
+    if model.hierarchy and model.hierarchy.group == group:
+        raise ValueError(
+            f"The model already pools over {group!r}, and a lone group has none to pool with; "
+            "use `fit`, or drop the hierarchy."
+        )
     whole = read_table(model, data, response=True, missing=missing)
     table, codes, labels = read_groups(whole, data, group, missing)
     fitted_neighborhood(table)

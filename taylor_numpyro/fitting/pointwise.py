@@ -1,5 +1,6 @@
 """Arrays of draws by rows, made on demand and in chunks."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -44,12 +45,16 @@ def with_log_likelihood(idata: Result) -> Result:
     """A copy of a result, with each row's log likelihood for ArviZ's ``loo`` and ``compare``.
 
     ``log_likelihood["y"]`` has the dimensions (chain, draw, obs). Under serial noise it is each
-    row's given all the others, which is what ``loo`` needs.
+    row's given all the others, which is what ``loo`` needs. Rows without trials or exposure are
+    left out, since they say nothing.
 
     >>> tn.with_log_likelihood(idata).log_likelihood["y"].shape
     (4, 1000, 230)
     """
     fit = _read_for_group(idata, prior=False)
+    if not np.all(sizes := fit.model.family.size(fit.table.given())):
+        rows = np.flatnonzero(sizes)
+        fit = dataclasses.replace(fit, table=fit.table.take(rows), rows=fit.positions[rows])
     with numerics():
         values = (_serial_densities if "timescale" in fit.noise else _densities)(fit)
     return _with_group(idata, fit, "log_likelihood", values)

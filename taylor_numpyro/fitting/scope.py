@@ -17,15 +17,18 @@ from ..results.arrays import Fit
 from ..runtime import chunks, map_threads
 from .units import standard_arrays
 
+_LINEAR_ROOM = 0.1  # of a linear column's range, whose ends the rows reach only by chance
+
 
 def scope_of(fit: Fit, table: Table) -> tuple[np.ndarray, str]:
     """Whether each row is in the neighborhood, and in words the covariates that some leave."""
     in_scope, beyond = np.ones(len(table), bool), []
-    for index, name in enumerate(fit.model.covariates):
-        inside = within(table.column(index), *fit.neighborhood[index])
+    ranges = dict(zip(fit.model.covariates, fit.neighborhood, strict=True)) | fit.linear_ranges
+    for name, (low, high) in ranges.items():
+        room = _LINEAR_ROOM * (high - low) * (name in fit.model.linear)
+        inside = within(table.column(fit.model.inputs.index(name)), low - room, high + room)
         in_scope &= inside
         if not inside.all():
-            low, high = fit.neighborhood[index]
             beyond.append(f"{name!r} ({span(low, high) if low < high else f'only {low:g}'})")
     return in_scope, listing(beyond)
 

@@ -100,12 +100,17 @@ def edges(name: str, value: Any) -> np.ndarray:
     return checked
 
 
+def plain(name: object) -> str:
+    """A name without what people vary in it: its case, and the spaces around it."""
+    return str(name).strip().lower()
+
+
 def suggestion(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the known name nearest to a wrong one, or else lists them."""
     known = list(known)
-    plain = {str(other).strip().lower(): other for other in known}
-    if near := difflib.get_close_matches(str(name).strip().lower(), plain, n=1):
-        return f"Did you mean {plain[near[0]]!r}?"
+    spellings = {plain(other): other for other in known}
+    if near := difflib.get_close_matches(plain(name), spellings, n=1):
+        return f"Did you mean {spellings[near[0]]!r}?"
     return f"The names are {listing(map(repr, known)) or 'none'}."
 
 

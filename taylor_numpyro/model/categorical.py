@@ -129,6 +129,21 @@ def unseen_label(what: str, text: str, known: Sequence[str]) -> str:
     )
 
 
+def require_distinct(known: Sequence[str], others: Sequence[str]) -> None:
+    """Refuse a new label that may be a known one in another spelling."""
+
+    def loose(label: str) -> str:
+        return label.casefold().removesuffix(".0")
+
+    spellings = {loose(label): label for label in known}
+    for label in set(others) - set(known):
+        if loose(label) in spellings:
+            raise ValueError(
+                f"{label!r} is new, but looks like the known {spellings[loose(label)]!r}; spell it "
+                "so, or give it another name."
+            )
+
+
 def in_order(labels: Sequence[str]) -> list[str]:
     """Sorted as numbers if they all are, or else as text."""
     try:

@@ -147,8 +147,9 @@ def _cell(name: str, cell: Any) -> float:
     except (TypeError, ValueError):
         raise ValueError(
             f"Column {name!r} holds {reprlib.repr(cell)}, which is not a real number. Code "
-            "categories as 0/1 or in `categoricals`; for numbers as text, `pandas.read_csv` has "
-            "`decimal`, `thousands` and `na_values`."
+            f"two labels as 0/1, as `data[{name!r}] == {reprlib.repr(cell)}` does, or put an "
+            "input's in `categoricals`; for numbers as text, `pandas.read_csv` has `decimal`, "
+            "`thousands` and `na_values`."
         ) from None
 
 

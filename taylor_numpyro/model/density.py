@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import numpyro
-import numpyro.distributions as dist
+from numpyro import distributions as dist
 from numpyro.infer.util import log_density
 
 from ..polynomial.arrays import namespace
@@ -104,7 +104,9 @@ def log_posterior(family: type[Family], arrays: Arrays, y: Array, sites: dict[st
     """The model's log density up to a constant, at some values for its sites by parameter."""
 
     def model() -> None:
-        numpyro.factor("y", family.log_total(*predictor(arrays, sample_point(arrays)), y))
+        total = family.log_total(*predictor(arrays, sample_point(arrays)), y)
+        # `numpyro.factor` breaks where ArviZ's lazy import of NumPyro came before the user's own.
+        numpyro.sample("y", dist.Unit(total), obs=np.empty(0))
 
     with _handlers:
         return log_density(model, (), {}, {site(name): each for name, each in sites.items()})[0]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import numpyro.distributions as dist
+from numpyro import distributions as dist
 from scipy.special import expit, logit
 
 from ..runtime import Array

@@ -38,6 +38,8 @@ class Hierarchy:
     levels: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.group, str):
+            raise TypeError(f"A Hierarchy takes the name of one column, not {self.group!r}.")
         if self.intercept is not None:
             vars(self).update(intercept=arguments.positive("intercept", self.intercept))
         vars(self).update(

@@ -88,6 +88,8 @@ def show(value: float, resolution: float | None = None) -> str:
 
 def span(low: float, high: float) -> str:
     """An interval, with enough digits to tell its ends apart."""
+    if math.isinf(high - low):
+        return f"above {show(low)}" if math.isinf(high) else f"below {show(high)}"
     return f"{show(low, high - low)} to {show(high, high - low)}"
 
 

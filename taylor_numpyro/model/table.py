@@ -9,7 +9,7 @@ import numpy as np
 from ..polynomial.design import design_of, monomials_of
 from ..runtime import Array
 from . import arguments
-from .categorical import in_order
+from .categorical import in_order, require_distinct
 from .columns import column_names, read_columns
 from .covariate import within
 from .hierarchy import TYPICAL
@@ -151,14 +151,23 @@ def read_table(
     """
     arguments.choice("missing", missing, ("raise", "drop"))
     own, present = dict(model.family.columns) if noise else {}, column_names(data)
-    if not response and own.get("times") not in present:  # Then the rows are independent.
+    spelled = {
+        arguments.plain(name) for name in present
+    }  # A near miss is asked for, and hinted at.
+    if (
+        not response and arguments.plain(own.get("times")) not in spelled
+    ):  # Then rows are independent.
         own.pop("times", None)
     names = [*model.inputs, *own.values(), *[model.response] * response]
     group = model.hierarchy.group if model.hierarchy else None
-    absent = group not in (None, *present) and not response and (new_groups or not noise)
+    optional = group is not None and not response and (new_groups or not noise)
+    absent = optional and arguments.plain(group) not in spelled
     read = [name for name in names if not (absent and name == group)]
     labels: dict[str, list[str]] = {name: [] for name in model.labeled if name in read}
-    columns = read_columns(data, read, model.response, labels)
+    try:
+        columns = read_columns(data, read, model.response, labels)
+    except ValueError as error:
+        raise ValueError(f"{error}{'' if response else _how_to_supply(model, spelled)}") from None
     kept = _complete_rows(read, columns, missing)
     if absent and group:
         labels |= {group: [NEW_GROUP]} if new_groups else {}
@@ -171,6 +180,17 @@ def read_table(
     if model.family.columns or model.family.link.name:
         _require_support(table, table.given() | ({"y": table.y()} if response else {}))
     return _with_levels(table, labels, new_groups) if labels else table
+
+
+def _how_to_supply(model: TaylorRegression, spelled: set[str]) -> str:
+    hints = {
+        name: f" A new response needs its {role}; one number serves all rows, and mu is the same."
+        for role, name in model.family.columns.items()
+        if role != "times"
+    }
+    if model.hierarchy:
+        hints[model.hierarchy.group] = " For a new group, pass new_groups=True to `predict`."
+    return "".join(hint for name, hint in hints.items() if arguments.plain(name) not in spelled)
 
 
 def _require_support(table: Table, given: dict[str, np.ndarray]) -> None:
@@ -194,6 +214,8 @@ def _with_levels(table: Table, labels: dict[str, list[str]], new_groups: bool) -
         if each.levels is None or (new_groups and each is model.hierarchy):
             levels = [*(each.levels or ()), *in_order([texts[place] for place in used])]
             try:
+                if each.levels is not None:
+                    require_distinct(each.levels, levels[len(each.levels) :])
                 settled[name] = dataclasses.replace(each, levels=levels)
             except ValueError as error:
                 raise ValueError(f"In column {name!r}: {error}") from None

@@ -118,8 +118,8 @@ def plot_prediction(
     """Ribbons and function draws along one covariate, hatched where they are out of scope.
 
     It draws ``prediction_table``, which has the arguments, onto ``ax`` or a new figure. The dots
-    are up to 1,500 of the fitted rows, or of ``data``. With several covariates, each is moved to
-    the plotted values of the others and keeps its residual.
+    are up to 1,500 of the fitted rows, or of ``data``. If ``at`` names a level or a group, they
+    are its own. Each is moved to the plotted values of the other inputs, and keeps its residual.
 
     >>> tn.plot_prediction(idata, "temperature", at={"price": 300}).get_title("right")
     'at price 300, bookings 1000'
@@ -127,7 +127,11 @@ def plot_prediction(
     fit = read_result(idata)
     line = read_slice(fit, along, at)
     with numerics():
-        rows = read_rows(fit, data, missing).at_most(MAX_POINTS)
+        rows = read_rows(fit, data, missing)
+        named = [name for name in fit.model.labeled if name in (at or {})]
+        codes = line.point[[fit.model.inputs.index(name) for name in named]]
+        own = np.flatnonzero((codes == rows.table.named(named).T).all(axis=1))
+        rows = (rows.take(own) if 0 < len(own) < len(rows) else rows).at_most(MAX_POINTS)
         limits = line.limits(rows.table.column(line.index)) if limits is None else limits
         table = line.table(limits, variable, functions, seed)
         ax = draw_prediction(style.one_axes(ax), line, table, line.variable(variable), rows)
@@ -270,9 +274,9 @@ def _draw_bounds(rule: Any, fit: Fit, bounds: tuple[float, float] | None) -> Non
     intercept, reach = np.array(fit.model.prior.intercept), step_bound(fit.model)
     outer = intercept + np.array([-reach, reach]) if bounds is None else bounds
     kinds = [(intercept, "--", "intercept"), (outer, *(("-.", "bounds") if bounds else _STEP))]
-    for (low, high), dashes, name in kinds:
-        rule(low, linestyle=dashes, label=name, **_BOUND)
-        rule(high, linestyle=dashes, **_BOUND)
+    for ends, dashes, name in kinds:
+        for count, end in enumerate(filter(np.isfinite, ends)):
+            rule(end, linestyle=dashes, label=None if count else name, **_BOUND)
 
 
 def _draw_step_bounds(ax: Axes, line: Slice) -> None:

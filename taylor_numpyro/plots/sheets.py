@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from ..checks.binned import binned
 from ..checks.calibration import calibration
-from ..checks.containment import containment_table
+from ..checks.containment import containment_table, read_range
 from ..checks.histogram import histogram
 from ..checks.prediction import Slice, read_slice
 from ..checks.replicates import MOST, Replicates
@@ -31,7 +31,7 @@ _PRIOR_FUNCTIONS, _POSTERIOR_FUNCTIONS = 30, 10
 def plot_prior(
     prior: Result,
     *,
-    bounds: tuple[float, float] | None = None,
+    bounds: tuple[float | None, float | None] | None = None,
     covariates: Sequence[str] | None = None,
     axes: Any = None,
 ) -> np.ndarray:
@@ -42,7 +42,7 @@ def plot_prior(
 
     Args:
         prior: A result of ``sample_prior``.
-        bounds: The range that f could take. By default, ``intercept`` widened by ``delta_f``.
+        bounds: As for ``containment_table``.
         covariates: Those to give a row. By default all, up to 40.
         axes: Axes to draw on, in two columns. By default, those of a new figure.
 
@@ -54,19 +54,19 @@ def plot_prior(
     """
     fit = read_result(prior, prior=True)
     names, containment = chosen_covariates(fit, covariates), containment_table(prior, bounds=bounds)
-    bounds = None if bounds is None else arguments.interval("bounds", bounds)
+    ends = None if bounds is None else read_range(fit.model, bounds)
     with numerics():
         rows = read_rows(fit, None, "raise")
         replicates = Replicates(rows, seed=0)
         grid = style.grid_of_axes(axes, 1 + len(names), 2)
-        draw_histogram(grid[0, 0], fit, histogram(replicates, False), False, bounds)
+        draw_histogram(grid[0, 0], fit, histogram(replicates, False), False, ends)
         _draw_containment(grid[0, 1], containment)
         for name, (left, right) in zip(names, grid[1:], strict=True):
             line = read_slice(fit, name, None)
             reach = line.covariate.value(line.covariate.delta_x * np.array([-1.08, 1.08]))
             table = line.table(line.limits(reach, margin=0), "mu", _PRIOR_FUNCTIONS, 0)
             draw_prediction(left, line, table, "mu", rows)
-            draw_binned(right, fit, binned(replicates, name, False), name, False, bounds)
+            draw_binned(right, fit, binned(replicates, name, False), name, False, ends)
     style.key(grid, ours=axes is None)
     return grid
 
@@ -108,6 +108,8 @@ def plot_retrodictive(
         replicates = Replicates(read_rows(fit, data, missing), seed)
         rows, medians = replicates.rows.at_most(MAX_POINTS), read_setting(fit.model, "at", None)
         medians[: len(fit.model.covariates)] = np.median(replicates.rows.table.x(), axis=1)
+        linear = replicates.rows.table.named(fit.model.linear)
+        medians[len(medians) - len(linear) :] = np.median(linear, axis=1)
         few = fit.thinned(MOST)
         grid = style.grid_of_axes(axes, 1 + len(names), 3)
         draw_histogram(grid[0, 0], fit, histogram(replicates, False), False)

@@ -21,11 +21,11 @@ class Polynomial:
     """f = α + β₁·Δx + Δxᵀ β₂ Δx + ..., where βₖ is the k-th derivative divided by k!.
 
     It takes offsets Δx, not x: subtract the baseline in float64 first. A batch of shape
-    ``batch`` evaluated at ``dx`` of shape (*points, M) gives (*batch, *points).
+    ``batch`` evaluated at ``dx`` of shape ``(*points, M)`` gives ``(*batch, *points)``.
 
     Args:
-        coefficients: The distinct entries of orders 0 to ``order``, shape (*batch, P), in the
-            order of the columns of ``design_matrix``.
+        coefficients: The distinct entries of orders 0 to ``order``, shape ``(*batch, P)``, in
+            the order of the columns of ``design_matrix``.
         n_covariates: M.
         order: The highest order.
 
@@ -50,7 +50,7 @@ class Polynomial:
 
     @classmethod
     def from_tensors(cls, tensors: Sequence[Array]) -> Self:
-        """Build from ``[α, β₁, β₂, ...]``, of shapes (*batch), (*batch, M), (*batch, M, M), ..."""
+        """Build from ``[α, β₁, β₂, ...]``, of shapes ``(*batch)``, ``(*batch, M)``, ..."""
         if len(tensors) < 2:
             raise ValueError("`tensors` needs α and β₁ at least, since β₁ counts the covariates.")
         entries = [from_tensor(tensor, k) for k, tensor in enumerate(tensors)]
@@ -58,26 +58,26 @@ class Polynomial:
         return cls(coefficients, entries[1].shape[-1], len(tensors) - 1)
 
     def entries(self, order: int) -> Array:
-        """The distinct entries of one order's tensor, shape (*batch, T)."""
+        """The distinct entries of one order's tensor, shape ``(*batch, T)``."""
         if not 0 <= order <= self.order:
             raise ValueError(f"`order` must be between 0 and {self.order}, not {order}.")
         return self.coefficients[..., terms_of(self.n_covariates, self.order).blocks[order]]
 
     def tensor(self, order: int) -> Array:
-        """One order's full symmetric tensor, shape (*batch, M, ..., M)."""
+        """One order's full symmetric tensor, shape ``(*batch, M, ..., M)``."""
         return to_tensor(self.entries(order), self.n_covariates, order)
 
     def __call__(self, dx: Array) -> Array:
-        """The value, shape (*batch, *points)."""
+        """The value, shape ``(*batch, *points)``."""
         return contract(self.coefficients, design_matrix(self._offsets(dx), self.order))
 
     def gradient(self, dx: Array) -> Array:
-        """The first derivatives, shape (*batch, *points, M)."""
+        """The first derivatives, shape ``(*batch, *points, M)``."""
         values = self.partials()(dx)
         return namespace(values).moveaxis(values, self.coefficients.ndim - 1, -1)
 
     def hessian(self, dx: Array) -> Array:
-        """The second derivatives, shape (*batch, *points, M, M)."""
+        """The second derivatives, shape ``(*batch, *points, M, M)``."""
         values = self.partials().gradient(dx)
         return namespace(values).moveaxis(values, self.coefficients.ndim - 1, -1)
 
@@ -96,7 +96,7 @@ class Polynomial:
         return Polynomial(total, self.n_covariates, self.order)
 
     def partials(self) -> "Polynomial":
-        """The M first derivatives, as a batch of shape (*batch, M)."""
+        """The M first derivatives, as a batch of shape ``(*batch, M)``."""
         xp, terms = namespace(self.coefficients), terms_of(self.n_covariates, self.order)
         if self.order == 0:
             zeros = xp.zeros_like(self.coefficients[..., np.zeros((self.n_covariates, 1), int)])

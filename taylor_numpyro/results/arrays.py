@@ -58,6 +58,21 @@ class Fit:
     def is_prior(self) -> bool:
         return self.sampler == PRIOR
 
+    @functools.cached_property
+    def linear_ranges(self) -> dict[str, np.ndarray]:
+        """Each linear column's least and greatest fitted value. A prior has none."""
+        names = () if self.is_prior else self.model.linear
+        return {name: np.array(self.table.extent(self.model.inputs.index(name))) for name in names}
+
+    @property
+    def nearest_baseline(self) -> dict[str, float]:
+        """The numbers of the model's baseline, each moved into the range that the fit covers."""
+        ranges = (
+            dict(zip(self.model.covariates, self.neighborhood, strict=True)) | self.linear_ranges
+        )
+        baseline = self.model.baseline
+        return {name: float(np.clip(baseline[name], *ends)) for name, ends in ranges.items()}
+
     @property
     def positions(self) -> pd.Index:
         return as_index(self.rows)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..model.arguments import plain
 from ..model.columns import column_names, read_columns, read_labels
 from ..model.regression import TaylorRegression
 from ..model.table import read_table
@@ -128,9 +129,9 @@ def _read_sheet(model: TaylorRegression, results: Any, key: str) -> dict[str, np
     if isinstance(results, pd.DataFrame) and key not in names and results.index.name == key:
         results, names = results.reset_index(), [key, *names]
     # A column that is only spelled otherwise is asked for too, so that it gets its hint.
-    spelled = {_plain(name) for name in names}
-    numbered = key in names or key in spelled - set(map(_plain, [model.response, *model.inputs]))
-    settings = [name for name in model.covariates if _plain(name) in spelled or not numbered]
+    spelled = {plain(name) for name in names}
+    numbered = key in names or key in spelled - set(map(plain, [model.response, *model.inputs]))
+    settings = [name for name in model.covariates if plain(name) in spelled or not numbered]
     wanted = [model.response, *[key] * numbered, *settings]
     try:
         columns = read_columns(results, wanted, model.response)
@@ -144,7 +145,3 @@ def _read_sheet(model: TaylorRegression, results: Any, key: str) -> dict[str, np
         kept &= ~(marks.isin(["pending", "canceled"]).to_numpy() & np.isnan(sheet[0]))
     sheet[0, np.isinf(sheet[0])] = np.nan
     return dict(zip(wanted, sheet[:, kept], strict=True))
-
-
-def _plain(name: object) -> str:
-    return str(name).strip().lower()

@@ -45,11 +45,7 @@ def surface_table(
     """
     fit = read_result(idata)
     pair = two_covariates(fit.model, covariates, fixed or {})
-    nearest = {
-        name: float(np.clip(each.baseline, *ends))
-        for (name, each), ends in zip(fit.model.covariates.items(), fit.neighborhood, strict=True)
-        if name not in pair
-    }
+    nearest = {name: at for name, at in fit.nearest_baseline.items() if name not in pair}
     references = {name: each.reference for name, each in fit.model.categoricals.items()}
     held = nearest | references | dict(fixed or {})
     best, landscape = best_setting(idata, goal=goal, fixed=held), landscape_of(fit, held)

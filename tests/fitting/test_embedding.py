@@ -1,4 +1,6 @@
 import dataclasses
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -118,3 +120,13 @@ def test_the_exposed_model_simulates_serial_noise_and_needs_its_levels():
     assert_allclose(np.cov(scores.T), [[1, kept], [kept, 1]], atol=0.08)
     with pytest.raises(ValueError, match="Hierarchy 'store' needs its `levels`"):
         tn.numpyro_model(MODELS["hierarchy"], data | {"store": [1, 2]})
+
+
+def test_importing_arviz_first_breaks_neither_a_fit_nor_numpyro():
+    program = (
+        "import arviz, taylor_numpyro as tn; tn.Poisson; import numpyro; "
+        "model = tn.TaylorRegression('y', {'x': tn.Covariate(0, 1)}, 0, "
+        "tn.ContainmentPrior((-3, 3), 1), family='poisson'); "
+        "tn.fit(model, {'x': [0], 'y': [1]}); numpyro.factor('f', 0.0)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

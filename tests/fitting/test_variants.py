@@ -169,3 +169,30 @@ def test_next_runs_avoid_where_a_probability_says_little():
 def test_calls_that_cannot_work_say_so(name, call, message):
     with pytest.raises(ValueError, match=message):
         call(fitted(name)[0], MODELS[name], fitted(name)[1])
+
+
+def test_a_group_in_another_spelling_is_not_taken_for_a_new_one():
+    idata = fitted("hierarchy")[0]
+    with pytest.raises(ValueError, match=r"'1\.0' is new, but looks like the known '1'"):
+        tn.predict(idata, POINT | {"store": "1.0"}, new_groups=True)
+    with pytest.raises(ValueError, match="Did you mean 'Store'"):
+        tn.slopes(idata, {"x": 1, "z": 0, "Store": 1})
+    assert len(tn.plot_prediction(idata, "x", at={"store": 2}).lines[-1].get_xdata()) == 5
+
+
+def test_rows_without_exposure_are_not_scored():
+    data = fitted("poisson")[1]
+    data = data | {key: data[key] * (np.arange(30) != 3) for key in ("hours", "y")}
+    scored = tn.with_log_likelihood(tn.fit(MODELS["poisson"], data)).log_likelihood
+    assert scored["obs"].values.tolist() == [0, 1, 2, *range(4, 30)]
+
+
+def test_a_priors_bounds_are_on_mu_and_may_be_open():
+    prior = tn.sample_prior(MODELS["lognormal"], {"x": [1], "z": [0]})
+    for bounds, expected in [((np.e, None), 0.5), ((0, np.exp(3)), 0.0099)]:
+        assert_allclose(
+            tn.containment_table(prior, bounds=bounds)["outside"].iloc[-1], expected, rtol=1e-3
+        )
+        assert tn.plot_prior(prior, bounds=bounds, covariates=["x"]).shape == (2, 2)
+    with pytest.raises(ValueError, match="on mu, not on its log"):
+        tn.containment_table(prior, bounds=(-1, 3))

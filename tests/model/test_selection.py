@@ -45,9 +45,15 @@ def test_a_sinusoid_of_known_frequency_is_a_linear_column():
     model = tn.TaylorRegression("y", {"x": tn.Covariate(4, 4)}, 1, PRIOR, linear={"wave": 10})
     idata = exact(model, data)
     assert_allclose(idata.posterior["linear"].sel(column="wave").mean(), 3, atol=0.04)
-    assert_allclose(tn.contrast(idata, {"wave": 2})["difference"].mean(), 6, atol=0.08)
+    assert_allclose(tn.contrast(idata, {"wave": 1})["difference"].mean(), 3, atol=0.04)
     best = tn.best_setting(idata, fixed={"wave": -1})["value"]
     assert_allclose(best, tn.predict(idata, {"x": 9, "wave": -1})["mu"][..., 0])
+    with pytest.warns(tn.ExtrapolationWarning, match="'wave'"):
+        tn.predict(idata, {"x": 1, "wave": 1000})
+    far = exact(model, data | {"wave": data["wave"] + 5})
+    assert tn.plot_prediction(far).get_title("right") == "at wave 4"
+    with pytest.warns(tn.ExtrapolationWarning, match="'wave'"):
+        tn.best_setting(far)
     with pytest.warns(tn.PriorConflictWarning, match=r"`linear\['wave'\]` is -0.1 to 0.1"):
         exact(dataclasses.replace(model, linear={"wave": 0.1}), data)
 
