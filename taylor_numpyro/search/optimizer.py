@@ -17,7 +17,7 @@ from ..model.regression import TaylorRegression, require_model
 from ..results.container import Result
 from ..results.storage import replacing
 from ..runtime import numerics, random_stream
-from ..surface.landscape import as_steps, from_steps, read_goal
+from ..surface.landscape import as_steps, from_steps_within, read_goal
 from .carrying import carried_model, first_region, read_limits
 from .ledger import Ledger, read_results
 from .region import Region, Runs, advanced, level, proposed, standing
@@ -114,31 +114,37 @@ class Optimizer:
                 that were really used, or both. Telling a number again corrects its result. A row
                 without one is the pending run with its setting, or else a run of your own.
         """
-        self._record(*read_results(self._start, self._ledger, results))
+        ledger = self._ledger.with_results(*read_results(self._start, self._ledger, results))
+        self._record(ledger, ledger.changes_from(self._ledger))
 
     def cancel(self, runs: Any) -> None:
         """Give up one pending run, or some, by number. Unlike a failure, this says nothing of f."""
         self._ledger = self._ledger.without(runs)
 
-    def _record(self, numbers: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
-        ledger = self._ledger.with_results(numbers, x, y)
-        if changes := ledger.changes_from(self._ledger):
+    def _record(self, ledger: Ledger, changes: int) -> None:
+        if changes:
             self._ledger, self._n_new, self._kept = ledger, self._n_new + changes, {}
 
     def run(self, objective: Callable[[dict[str, float]], Any], budget: int) -> Self:
         """Call ``objective`` ``budget`` times, first for any pending runs. See ``minimize``."""
         if not callable(objective):
             raise TypeError(f"`objective` must be a function of a dict, not {objective!r}.")
-        for left in range(arguments.integer("budget", budget, 1), 0, -1):
+        left = arguments.integer("budget", budget, 1)
+        while left:
             if not self._ledger.pending.any():
                 self.ask(min(self._batch_size(), left))
-            number = self._ledger.pending.argmax(keepdims=True)
-            x = self._ledger.x[number]
-            found = objective(dict(zip(self._start.covariates, x[0].tolist(), strict=True)))
-            y = np.ravel(np.nan if found is None else found)
-            if y.shape != (1,) or y.dtype.kind not in "fiub":
-                raise TypeError(f"`objective` must return one number, or None, not {found!r}.")
-            self._record(number, x, np.where(np.isfinite(y), y, np.nan))
+            numbers, y = np.flatnonzero(self._ledger.pending)[:left], []
+            try:
+                for x in self._ledger.x[numbers].tolist():
+                    y.append(
+                        _one_number(objective(dict(zip(self._start.covariates, x, strict=True))))
+                    )
+            finally:  # Keep what was done, whatever ends the batch.
+                done = numbers[: len(y)]
+                self._record(
+                    self._ledger.with_results(done, self._ledger.x[done], np.array(y)), len(y)
+                )
+            left -= len(y)
         return self
 
     @property
@@ -266,8 +272,7 @@ class Optimizer:
         return as_steps(self._start.covariates.values(), x)
 
     def _values(self, u: np.ndarray) -> np.ndarray:
-        x = from_steps(self._start.covariates.values(), u).clip(*self._limits)
-        return np.select([u <= self._bounds[0], u >= self._bounds[1]], list(self._limits), x)
+        return from_steps_within(self._start.covariates.values(), u, self._bounds, self._limits)
 
     @property
     def _runs(self) -> Runs:
@@ -289,3 +294,11 @@ class Optimizer:
             with numerics():
                 self._kept["surrogate"] = self._region.surrogate(self._runs)
         return self._kept["surrogate"]
+
+
+def _one_number(found: Any) -> float:
+    """An objective's answer, with NaN for a failed run."""
+    y = np.ravel(np.nan if found is None else found)
+    if y.shape != (1,) or y.dtype.kind not in "fiub":
+        raise TypeError(f"`objective` must return one number, or None, not {found!r}.")
+    return float(y[0]) if np.isfinite(y[0]) else np.nan

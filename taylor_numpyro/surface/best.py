@@ -14,12 +14,12 @@ from ..model import arguments
 from ..model.covariate import Covariate
 from ..results.container import Result
 from ..results.layout import read_result
-from ..runtime import chunks, numerics
+from ..runtime import numerics
 from .landscape import (
     Landscape,
     answer,
     as_steps,
-    from_steps,
+    from_steps_within,
     landscape_of,
     read_bounds,
     read_goal,
@@ -161,14 +161,12 @@ class _Space:
 
     def values(self, u: np.ndarray) -> np.ndarray:
         """In the user's units, with the bounds exact."""
-        x = from_steps(self.covariates.values(), u)
-        for edge, end in zip(self.box, self.ends, strict=True):
-            np.copyto(x, end, where=u == edge)
-        return x
+        return from_steps_within(self.covariates.values(), u, self.box, self.ends)
 
     def own(self, landscape: Landscape, values: np.ndarray) -> np.ndarray:
         """The columns that one fit has."""
-        return values[..., [list(self.covariates).index(name) for name in landscape.covariates]]
+        places = [list(self.covariates).index(name) for name in landscape.covariates]
+        return np.moveaxis(np.moveaxis(values, -1, 0)[places], 0, -1)
 
     def utility(self, function: Utility, draws: np.ndarray, u: np.ndarray) -> np.ndarray:
         """At draws (...) and points (..., F), which broadcast."""
@@ -202,7 +200,4 @@ class _Space:
                 "At every setting `utility` is NaN or infinite for some draws, so none is best on "
                 "average. For a limit on a response, give a finite penalty."
             )
-        lanes = Lanes(height, self.box)
-        return np.vstack(
-            [best, *(general_maxima(lanes, draws[at]) for at in chunks(len(draws), 500))]
-        )
+        return np.vstack([best, general_maxima(Lanes(height, self.box), draws)])

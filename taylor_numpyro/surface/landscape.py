@@ -96,13 +96,28 @@ class Landscape:
 
 def as_steps(covariates: Iterable[Covariate], x: np.ndarray) -> np.ndarray:
     """Values (..., F) in the user's units, as steps from the baseline."""
-    return np.stack([c.offset(x[..., i]) / c.delta_x for i, c in enumerate(covariates)], axis=-1)
+    return _last([c.offset(x[..., i]) / c.delta_x for i, c in enumerate(covariates)])
 
 
 def from_steps(covariates: Iterable[Covariate], u: np.ndarray) -> np.ndarray:
     """The inverse of ``as_steps``."""
     with np.errstate(over="ignore"):
-        return np.stack([c.value(u[..., i] * c.delta_x) for i, c in enumerate(covariates)], axis=-1)
+        return _last([c.value(u[..., i] * c.delta_x) for i, c in enumerate(covariates)])
+
+
+def _last(columns: list[np.ndarray]) -> np.ndarray:
+    """Along a last axis that is first in memory, which leaves NumPy the long ones to loop over."""
+    return np.moveaxis(np.array(columns), 0, -1)
+
+
+def from_steps_within(
+    covariates: Iterable[Covariate], u: np.ndarray, box: np.ndarray, ends: np.ndarray
+) -> np.ndarray:
+    """The same within a box, whose edges give exactly its ``ends`` in the user's units."""
+    x = from_steps(covariates, u).clip(*ends)
+    np.copyto(x, ends[0], where=u <= box[0])
+    np.copyto(x, ends[1], where=u >= box[1])
+    return x
 
 
 def read_bounds(

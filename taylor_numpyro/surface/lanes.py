@@ -55,6 +55,29 @@ class PolynomialLanes(Lanes):
         )
 
 
+class SphereLanes(Lanes):
+    """Polynomials at one distance from the origin. A point stands for its direction."""
+
+    def __init__(self, f: PolynomialLanes, radius: float) -> None:
+        box = np.outer([-2, 2], np.ones(f.slopes.n_covariates))
+        super().__init__(lambda draws, v: f.value(draws, radius * unit(v)), box)
+        self.f, self.radius = f, radius
+
+    def derivatives(self, draws: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those along the sphere. A bend across it keeps Newton's steps from leaving it."""
+        normal, rate = unit(u), self.radius / np.linalg.norm(u, axis=1)[:, None]
+        gradient, hessian = self.f.derivatives(draws, self.radius * normal)
+        across, outward = normal[:, None] * normal[..., None], np.vecdot(normal, gradient)[:, None]
+        along = np.eye(u.shape[1]) - across
+        hessian = along @ hessian @ along - (outward / self.radius)[..., None] * along
+        hessian -= np.abs(hessian).max(axis=(1, 2), keepdims=True) * across
+        return rate * (gradient - outward * normal), rate[..., None] ** 2 * hessian
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+
+
 def value_at(f: Polynomial, draws: np.ndarray, u: np.ndarray) -> np.ndarray:
     """The polynomials that ``draws`` picks, each at its own points."""
     return np.vecdot(f.coefficients[draws], design_matrix(u, f.order))

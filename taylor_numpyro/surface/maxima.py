@@ -4,12 +4,13 @@ import itertools
 
 import numpy as np
 
+from ..polynomial.design import design_matrix
 from ..polynomial.polynomial import Polynomial
 from ..runtime import chunks, map_threads
-from .lanes import Lanes, PolynomialLanes, value_at
+from .lanes import Lanes, PolynomialLanes, SphereLanes, unit
 
 _ITERATIONS = 100
-_GENERATIONS = 40
+_GENERATIONS, _PILOT = 40, 200
 _APART = 0.7  # a cosine
 _MAX_CORNERS = 256
 
@@ -59,21 +60,33 @@ def polynomial_maxima(f: Polynomial, box: np.ndarray) -> np.ndarray:
 
 
 def general_maxima(lanes: Lanes, draws: np.ndarray) -> np.ndarray:
-    """The same for any functions, with kinks or jumps: differential evolution, then a climb."""
+    """The same for any functions. Evolution is spared if a pilot shows that climbing is enough."""
+    pilot = draws[:: -(-len(draws) // _PILOT)]
+    evolved, heights = _evolved(lanes, pilot, _GENERATIONS)
+    if len(pilot) == len(draws):
+        return evolved
+    finite = heights[np.isfinite(heights)]
+    slack = 1e-4 * finite.std() if len(finite) else 0
+    generations = 0 if np.all(_evolved(lanes, pilot, 0)[1] >= heights - slack) else _GENERATIONS
+    return np.vstack([_evolved(lanes, draws[at], generations)[0] for at in chunks(len(draws), 500)])
+
+
+def _evolved(lanes: Lanes, draws: np.ndarray, generations: int) -> tuple[np.ndarray, np.ndarray]:
+    """Differential evolution, which copes with kinks and jumps, then a climb."""
     rng, box = np.random.default_rng(0), lanes.box
     points, size = spread_over(box, 128, rng), 8 + 3 * box.shape[1]
     heights = lanes.value(draws[:, None], points)
-    picks, rows = np.argsort(-heights, axis=1)[:, :size], np.arange(len(draws))
-    swarm, heights = points[picks], np.take_along_axis(heights, picks, axis=1)
-    for _ in range(_GENERATIONS):
-        best = swarm[rows, heights.argmax(axis=1)][:, None]
-        a, b = rng.permutation(size), rng.permutation(size)
+    picks, rows = np.argsort(-heights, axis=1)[:, :size].T, np.arange(len(draws))
+    # Over (covariate, member, draw), which leaves NumPy the long axis for its inner loops.
+    swarm, heights = points.T.take(picks, axis=1), heights[rows, picks]
+    for _ in range(generations):
+        best = swarm[:, heights.argmax(axis=0), rows][:, None]
+        a, b = (swarm.take(rng.permutation(size), axis=1) for _ in range(2))
         pull, push = rng.uniform(0.3, 1, (2, size, 1))
-        trial = (swarm + pull * (best - swarm) + push * (swarm[:, a] - swarm[:, b])).clip(*box)
-        found = lanes.value(draws[:, None], trial)
-        np.copyto(swarm, trial, where=(found > heights)[..., None])
-        heights = np.maximum(heights, found)
-    return ascend(lanes, draws, swarm[rows, heights.argmax(axis=1)], iterations=20)[0]
+        trial = (swarm + pull * (best - swarm) + push * (a - b)).clip(*box[..., None, None])
+        found = lanes.value(draws, np.moveaxis(trial, 0, -1))
+        swarm, heights = np.where(found > heights, trial, swarm), np.maximum(heights, found)
+    return ascend(lanes, draws, swarm[:, heights.argmax(axis=0), rows].T, iterations=20)
 
 
 def ascend(
@@ -97,7 +110,9 @@ def ascend(
         better = found > values[going]
         u[going[better]], values[going[better]] = trial[better], found[better]
         damping[going] = np.where(better, damping[going] / 10 + 1e-10, 7 * damping[going] + 0.013)
-        if not len(going := going[np.abs(step).max(axis=1) > 1e-7]):
+        # A Newton step this short leaves an error of about its square.
+        moving = np.abs(step).max(axis=1) > np.where(damping[going] < 1e-4, 1e-5, 1e-7)
+        if not len(going := going[moving]):
             break
     return u, values
 
@@ -126,21 +141,20 @@ def sphere_maxima(f: Polynomial, radii: np.ndarray) -> np.ndarray:
 
 def _climbed(f: Polynomial, radii: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Climb on each sphere, from the given direction and from the best of a few in two places."""
-    box = np.outer([-1.5, 1.5], np.ones(f.n_covariates))
-    others = _unit(np.random.default_rng(0).standard_normal((32 * f.n_covariates, f.n_covariates)))
+    others = unit(np.random.default_rng(0).standard_normal((32 * f.n_covariates, f.n_covariates)))
+    lanes, near = PolynomialLanes(f, np.empty((2, 0))), others @ others.T >= _APART
 
-    def on_sphere(at: int) -> np.ndarray:
-        lanes = Lanes(lambda draws, v: value_at(f, draws, radii[at] * _unit(v)), box)
-        draws = np.arange(len(directions))
-        heights = f(radii[at] * others)
+    def climb(task: tuple[int, slice]) -> None:
+        at, part = task
+        draws = np.arange(part.start, part.stop)
+        heights = f.coefficients[part] @ design_matrix(radii[at] * others, f.order).T
         best = heights.argmax(axis=1)
-        elsewhere = np.where((others @ others.T)[best] < _APART, heights, -np.inf).argmax(axis=1)
-        starts = np.vstack([directions[:, at], others[best], others[elsewhere]])
-        ends, values = ascend(lanes, np.tile(draws, 3), starts, iterations=25)
-        return _unit(ends[values.reshape(3, -1).argmax(axis=0) * len(draws) + draws])
+        elsewhere = np.where(near[best], -np.inf, heights).argmax(axis=1)
+        starts = np.vstack([directions[part, at], others[best], others[elsewhere]])
+        ends, values = ascend(SphereLanes(lanes, radii[at]), np.tile(draws, 3), starts, 25)
+        picks = values.reshape(3, -1).argmax(axis=0) * len(draws) + np.arange(len(draws))
+        directions[part, at] = unit(ends[picks])
 
-    return np.stack(list(map_threads(on_sphere, range(len(radii)))), axis=1)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+    tasks = itertools.product(np.flatnonzero(radii).tolist(), chunks(len(directions), 500))
+    list(map_threads(climb, list(tasks)))
+    return directions

@@ -15,7 +15,7 @@ from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import numerics, random_stream
 from .exchange import most_informative
-from .landscape import as_steps, from_steps, read_bounds
+from .landscape import as_steps, from_steps_within, read_bounds
 
 _CANDIDATES, _TARGETS = 2000, 4000
 _MAX_WORK = 10**7  # runs × terms²
@@ -70,8 +70,8 @@ def next_runs(
     box, rng = as_steps(covariates, ends), random_stream(arguments.integer("seed", seed, 0))
 
     def table(shares: np.ndarray) -> Table:
-        x = from_steps(covariates, box[0] + shares * np.ptp(box, axis=0))
-        columns = list(np.select([shares == 0, shares == 1], ends, x).T)
+        x = from_steps_within(covariates, (1 - shares) * box[0] + shares * box[1], box, ends)
+        columns = list(x.T)
         columns += [rng.integers(len(c.known), size=len(x)) for c in model.categoricals.values()]
         for name in fixed or {}:
             columns[model.inputs.index(name)][:] = setting[model.inputs.index(name)]

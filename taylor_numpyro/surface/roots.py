@@ -1,14 +1,16 @@
 """Where many polynomials, or their gradients, are zero."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..polynomial.polynomial import Polynomial
 from ..runtime import chunks, map_threads
 from .lanes import PolynomialLanes
 
-_ITERATIONS = 50
+_ITERATIONS, _PATIENCE = 50, 20  # the second once a polynomial has some point
 _RADII = (0.3, 1, 3)  # of the starts, in units of the neighborhood's reach
-_MEAN_POINTS = 6
+_MEAN_POINTS, _PILOT = 6, 200
 
 
 def real_roots(coefficients: np.ndarray) -> np.ndarray:
@@ -42,6 +44,7 @@ def stationary_points(f: Polynomial, reach: float) -> np.ndarray:
 
     In several variables above order 2 there is no formula. Newton's method then starts from the
     mean polynomial's nearest stationary points, and from all around out to a few times ``reach``.
+    A pilot on some of the polynomials tells which of those starts are needed.
     """
     size, origin = f.n_covariates, np.zeros((1, f.n_covariates))
     if size == 1:
@@ -60,18 +63,40 @@ def stationary_points(f: Polynomial, reach: float) -> np.ndarray:
     usual = usual[np.argsort(np.linalg.norm(usual, axis=1))[:_MEAN_POINTS]]
     starts = np.vstack([usual[np.isfinite(usual[:, 0])], around(6 + 3 * size)])
 
-    def search(part: slice) -> np.ndarray:
-        return nearest(_newton(Polynomial(f.coefficients[part], size, f.order), starts, reach))
+    def ends(coefficients: np.ndarray, starts: np.ndarray) -> Iterator[np.ndarray]:
+        parts = chunks(len(coefficients), 2**17 // (len(starts) * coefficients.shape[1]))
+        batches = [Polynomial(coefficients[part], size, f.order) for part in parts]
+        return map_threads(lambda some: _newton(some, starts, reach), batches)
 
-    parts = chunks(len(f.coefficients), 2**20 // (len(starts) * size * f.coefficients.shape[1]))
-    return np.concatenate(list(map_threads(search, parts)))
+    first = np.ones(len(starts), bool)
+    if len(f.coefficients) > 2 * _PILOT:
+        pilot = f.coefficients[:: len(f.coefficients) // _PILOT]
+        first = _needed(np.vstack(list(ends(pilot, starts))))
+    found = np.full((len(f.coefficients), size), np.nan)
+    for some in (starts[first], starts[~first]):
+        if len(some) and (lacking := np.isnan(found[:, 0])).any():
+            found[lacking] = np.vstack(list(map(nearest, ends(f.coefficients[lacking], some))))
+    return found
+
+
+def _needed(ends: np.ndarray) -> np.ndarray:
+    """Few starts that still reach each polynomial's nearest end (S, K, F) twice, where two do."""
+    reaches = np.linalg.norm(ends - nearest(ends)[:, None], axis=-1) < 1e-6
+    chosen, wanted = np.zeros(ends.shape[1], bool), np.minimum(reaches.sum(axis=1), 2)
+    while wanted.max() > 0:
+        best = np.argmax(reaches[wanted > 0].sum(axis=0) * ~chosen)
+        chosen[best], wanted = True, wanted - reaches[:, best]
+    return chosen
 
 
 def _newton_step(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     """NaN where the Hessian is singular."""
-    regular = (np.linalg.slogdet(hessian)[0] != 0)[:, None]
-    hessian = np.where(regular[..., None], hessian, np.eye(gradient.shape[1]))
-    return np.where(regular, -np.linalg.solve(hessian, gradient[..., None])[..., 0], np.nan)
+    try:
+        return -np.linalg.solve(hessian, gradient[..., None])[..., 0]
+    except np.linalg.LinAlgError:
+        regular = (np.linalg.slogdet(hessian)[0] != 0)[:, None]
+        hessian = np.where(regular[..., None], hessian, np.eye(gradient.shape[1]))
+        return np.where(regular, _newton_step(gradient, hessian), np.nan)
 
 
 def _newton(f: Polynomial, starts: np.ndarray, reach: float) -> np.ndarray:
@@ -79,12 +104,15 @@ def _newton(f: Polynomial, starts: np.ndarray, reach: float) -> np.ndarray:
     count, lanes = len(f.coefficients), PolynomialLanes(f, np.empty((2, 0)))
     u, draws = np.tile(starts, (count, 1)), np.arange(count).repeat(len(starts))
     ends, going = np.full(u.shape, np.nan), np.arange(len(u))
-    for _ in range(_ITERATIONS):
+    for iteration in range(_ITERATIONS):
         step = _newton_step(*lanes.derivatives(draws[going], u[going]))
         length, limit = np.linalg.norm(step, axis=1), reach + np.linalg.norm(u[going], axis=1)
         u[going] += step * (limit / np.maximum(length, limit))[:, None]
         done = length <= 1e-9 * limit
         ends[going[done]] = u[going[done]]
-        if not len(going := going[length > 1e-9 * limit]):
+        going = going[length > 1e-9 * limit]
+        if iteration >= _PATIENCE:
+            going = going[np.isnan(ends[:, 0]).reshape(count, -1).all(axis=1)[draws[going]]]
+        if not len(going):
             break
     return ends.reshape(count, *starts.shape)
