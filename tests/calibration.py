@@ -43,5 +43,6 @@ def variant_p_values(name, n_rows, n_fits, **options):
 
 def uniformity(ranks):
     """A χ² test for each column of ranks from 0 to 99."""
-    bins = np.transpose(ranks) * N_BINS // 100
-    return stats.chisquare([np.bincount(each, minlength=N_BINS) for each in bins], axis=1).pvalue
+    count = min(N_BINS, len(ranks) // 6)
+    bins = np.transpose(ranks) * count // 100
+    return stats.chisquare([np.bincount(each, minlength=count) for each in bins], axis=1).pvalue

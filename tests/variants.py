@@ -13,7 +13,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from numpyro.infer import MCMC, NUTS, Predictive
-from scipy import signal
+from scipy import signal, special
 
 import taylor_numpyro as tn
 from tests.examples import fit_and_warnings
@@ -109,7 +109,15 @@ def plain(model, data, n_groups, y=None):
     if model.hierarchy:
         bounds = {(): 1.2} | dict(model.hierarchy.terms or {})
         sds = half("sds", np.array([bound / terms[term][1] for term, bound in bounds.items()]))
-        effects = sds[None] * numpyro.sample("u", dist.Normal().expand([n_groups, len(bounds)]))
+        count, root = len(bounds), [jnp.eye(len(bounds))[0]]
+        if count > 1:  # partial correlations, with the variances of LKJ(1) for three terms
+            spreads = np.sqrt(special.polygamma(1, [1.5, 1.5, 1]) / 2)
+            a, b, c = jnp.tanh(spreads * numpyro.sample("partials", dist.Normal().expand([3])))
+            third = jnp.sqrt(1 - b**2) * jnp.array([c, jnp.sqrt(1 - c**2)])
+            root += [jnp.array([a, jnp.sqrt(1 - a**2), 0]), jnp.append(b, third)]
+            found.append(jnp.array([a, b, root[1] @ root[2]]))
+        scores = numpyro.sample("u", dist.Normal().expand([n_groups, count]))
+        effects = sds[None] * (scores @ jnp.array(root).T)
         found.append(effects.ravel())
         f = f + sum(effects[data["store"], k] * terms[term][0] for k, term in enumerate(bounds))
     numpyro.deterministic("all", jnp.concatenate(found))

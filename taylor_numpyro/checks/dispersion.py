@@ -22,6 +22,8 @@ class Dispersion:
     """Standardized residuals of the rows and of simulated ones, at each of some draws."""
 
     def __init__(self, rows: Rows) -> None:
+        if rows.sizes.any():  # Rows without trials or exposure say nothing.
+            rows = rows.take(np.flatnonzero(rows.sizes))
         self.rows = rows = rows.at_most(_MAX_ROWS)
         fit, table, self.family = rows.fit.thinned(_SETS), rows.table, rows.fit.model.family
         mean, variance, _ = self.family.moments(location(fit, table), conditions(fit, table))

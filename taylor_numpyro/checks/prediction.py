@@ -46,7 +46,7 @@ def prediction_table(
         limits: The range of ``along``. By default the neighborhood, and a quarter of it more on
             each side.
         variable: ``"y"`` for a new response, with its noise, or ``"mu"``. By default ``"y"``,
-            except for a response of 0 or 1. It has the fitted rows' median errors, trials or
+            except for counts. It has the fitted rows' median errors, trials or
             exposure, and is given as a share of the trials or for each unit of exposure.
         functions: How many draws of mu to add.
         seed: For the noise.
@@ -88,7 +88,7 @@ class Slice:
 
     def variable(self, given: str | None) -> str:
         """What to show."""
-        usual = "mu" if self.fit.model.family.name == "bernoulli" else "y"
+        usual = "mu" if self.fit.model.family.discrete else "y"
         return arguments.choice("variable", usual if given is None else given, ("y", "mu"))
 
     def table(
@@ -140,5 +140,7 @@ def read_slice(fit: Fit, along: str | None, at: Mapping[str, Any] | None) -> Sli
         raise ValueError(f"Name a covariate in `along`: {arguments.listing(map(repr, names))}.")
     point = read_setting(fit.model, "at", at)
     if not fit.is_prior:
-        point = read_setting(fit.model, "at", fit.nearest_baseline | dict(at or {}))
+        point = read_setting(
+            fit.model, "at", fit.nearest_baseline | fit.with_levels(dict(at or {}))
+        )
     return Slice(fit, 0 if along is None else arguments.place("along", along, names), point)

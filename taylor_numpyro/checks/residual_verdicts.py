@@ -37,10 +37,10 @@ def residual_verdicts(rows: Rows, findings: Findings, group: str | None) -> dict
         unmended += ("scatter", "tails") if model.family.discrete else ("scatter",)
     for name in unmended if verdicts["order"].status == "fail" else ():
         verdicts[name] = deferred(verdicts[name], "order")
-    if verdicts["scatter"].status == "fail" and not (
-        findings.tails and findings.tails.nu <= _BEYOND_SCATTER
-    ):
-        verdicts["tails"] = deferred(verdicts["tails"], "scatter")
+    mild = not (findings.tails and findings.tails.nu <= _BEYOND_SCATTER)
+    for cause in ("scatter", "independence"):
+        if mild and verdicts[cause].status == "fail" and (cause == "scatter" or not model.plain):
+            verdicts["tails"] = deferred(verdicts["tails"], cause)
     return verdicts
 
 
@@ -76,9 +76,21 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
                 "leave it out. A higher order would only bend to meet it.",
             )
         step = f"raise the order to {climb.order} or narrow the neighborhood"
+        if climb.order > gap.order:
+            step = (
+                f"raise the order to {climb.order}, which it needs too, or narrow the neighborhood"
+            )
         few_rows = len(rows) < 4 * len(climb.end.basis)
-        if climb.order > max(gap.order, own + 2 - few_rows) or (replicates and replicates.found):
-            step = "narrow the neighborhood or transform a covariate, as a low order will not do"
+        if few_rows and climb.order > own + 1:
+            step = (
+                "look for a wild row, narrow the neighborhood, or transform the response or a "
+                f"covariate, as the rows are few for order {climb.order}"
+            )
+        elif climb.order > max(gap.order, own + 2) or (replicates and replicates.found):
+            step = (
+                "narrow the neighborhood, or transform the response or a covariate, as a low "
+                "order will not do"
+            )
         tried = f"Terms of order {gap.order}"
         if gap.order == own + 1 and not complete:
             tried = f"The terms that it lacks, up to order {gap.order},"
@@ -136,7 +148,9 @@ def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
     step = "correct or drop the wild rows"
     if family.name == "normal" and rows.fit.model.plain:
         step = 'use family="student_t"'
-    step += ', or "lognormal" if the response is skewed' * (family.link.name == "")
+    step += ', or "lognormal" with a prior in logs if the response is skewed' * (
+        family.link.name == ""
+    )
     return Verdict(
         "fail",
         f"The tails are heavier than the {family.name} family allows: {step}. The "
@@ -166,7 +180,7 @@ def _scatter(scatter: noise.Scatter | None, model: TaylorRegression) -> Verdict:
         )
     step = _scatter_step(model, scatter) + ", or narrow the neighborhood"
     if model.family.link.name == "":
-        step += ', or use family="lognormal" if it grows with the response'
+        step += ', or use family="lognormal" with a prior in logs if it grows with the response'
     places = ("both ends", "the middle") if scatter.bent else ("the high end", "the low end")
     large, small = places if scatter.ratio > 1 else places[::-1]
     return Verdict(
@@ -180,9 +194,7 @@ def _scatter(scatter: noise.Scatter | None, model: TaylorRegression) -> Verdict:
 
 def _scatter_step(model: TaylorRegression, found: noise.Scatter, column: str | None = None) -> str:
     if model.scatter:
-        return (
-            f"name {column!r} in the Scatter" if column else "widen the Scatter or raise its order"
-        )
+        return f"name {column!r} in the Scatter" if column else "raise its order in the Scatter"
     named = f", covariates=[{column!r}]" * bool(column)
     needs = " in the normal family with σ unknown" * (
         bool(model.family.heaviest) or not model.scales
@@ -192,7 +204,8 @@ def _scatter_step(model: TaylorRegression, found: noise.Scatter, column: str | N
 
 def _serial_step(model: TaylorRegression, column: str) -> str:
     if "times" in model.family.columns:
-        return "see that `times` is right and `timescale` wide enough"
+        also = "let more terms vary by group, or " * bool(model.hierarchy)
+        return f"serial noise has not absorbed this, so {also}add what drifts as a covariate"
     if model.family.discrete or "errors" in model.family.columns:
         if model.hierarchy:
             return "let more terms vary by group, or add what drifts as a covariate"

@@ -28,7 +28,7 @@ def term_table(
     Args:
         idata: A result of ``fit``.
         terms: Some parameters, named as ``summary`` prints them. By default all, with 1/ν for ν.
-            The groups' effects have no prior of their own, so they are not among them.
+            The groups' correlations and effects are not among them.
         truth: Known values: a ``Polynomial``, such as ``expand`` gives, or numbers by name.
 
     Returns:
@@ -41,7 +41,10 @@ def term_table(
     """
     fit = read_result(idata, prior=False)
     model = fit.model
-    names, priors = list(model.parameters.names[: model.parameters.n_shared]), priors_of(model)
+    names, priors = (
+        list(model.parameters.names[: model.parameters.correlations.start]),
+        priors_of(model),
+    )
     known = _known(model, names, truth)
     terms = [terms] if isinstance(terms, str) else terms
     chosen = (

@@ -33,10 +33,10 @@ class Blocks:
         pairs = zip(parts.transpose(1, 2, 0), self.basis, strict=True)
         return np.sum([part.take(self.codes, axis=1) * each for part, each in pairs], axis=0)
 
-    def pooled(self, sds: np.ndarray) -> "Pooling":
-        """With effects of these sds (K,) on the columns, beside noise of sd 1."""
-        left, singular, right = np.linalg.svd(self.upper * sds)
-        return Pooling(self, left, singular[..., None], sds[:, None] * right.mT)
+    def pooled(self, root: np.ndarray) -> "Pooling":
+        """With effects on the columns whose covariance has this root, beside noise of sd 1."""
+        left, singular, right = np.linalg.svd(self.upper @ root)
+        return Pooling(self, left, singular[..., None], root @ right.mT)
 
 
 class Pooling(NamedTuple):

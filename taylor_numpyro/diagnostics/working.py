@@ -6,6 +6,7 @@ geometry, and lets the tests of priors and residuals serve every family.
 
 import numpy as np
 
+from ..model.correlation import as_matrix
 from ..model.density import Arrays, Point, predictor
 from ..model.family import Family
 from .blocks import Blocks
@@ -43,7 +44,9 @@ class Working:
         if arrays.varying is not None:
             varying = self.weighted(arrays.varying)
             self.target = self.target + np.sum(varying * point.effects[:, arrays.codes], axis=0)
-            self.pooling = Blocks(varying, arrays.codes, len(arrays.members)).pooled(point.group_sd)
+            self.pooling = Blocks(varying, arrays.codes, len(arrays.members)).pooled(
+                as_matrix(point.root)
+            )
 
     def _fresh(self, scores: np.ndarray) -> np.ndarray:
         if "series" not in self.given:

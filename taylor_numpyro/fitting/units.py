@@ -8,7 +8,7 @@ import numpy as np
 
 from ..diagnostics.working import Working
 from ..model.density import Arrays, Point
-from ..model.parameters import priors_of
+from ..model.parameters import GROUP_SD, priors_of
 from ..model.printing import show
 from ..model.serial import Series
 from ..model.table import Table
@@ -97,10 +97,12 @@ def standard_arrays(table: Table, prior_mean: np.ndarray) -> Arrays:
     if model.scatter:
         arrays = arrays._replace(scatter=table.for_scatter().standard_columns(every)[1:])
     if model.hierarchy:
-        scales = priors_of(model).scale[layout.scatter.stop : layout.n_shared]
+        scales = priors_of(model).scale[layout.slots[GROUP_SD]]
         varying = columns[model.varying] * (scales / model.priors.sd[model.varying])[:, None]
-        members = np.zeros(len(model.hierarchy.known))
-        arrays = arrays._replace(varying=varying, codes=table.groups(), members=members)
+        members, pairs = np.zeros(len(model.hierarchy.known)), np.zeros(len(model.hierarchy.pairs))
+        arrays = arrays._replace(
+            varying=varying, codes=table.groups(), members=members, pairs=pairs
+        )
     return arrays
 
 

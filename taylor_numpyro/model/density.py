@@ -11,8 +11,9 @@ from numpyro.infer.util import log_density
 from ..polynomial.arrays import namespace
 from ..runtime import Array
 from .continuous import nu_from_inverse
+from .correlation import Root, correlations, root_of, scores_of, times
 from .family import Family, Given
-from .parameters import GROUP_EFFECT, GROUP_SD
+from .parameters import GROUP_CORR, GROUP_EFFECT, GROUP_SD
 
 _handlers = threading.RLock()  # NumPyro's stack of them is process-wide, and any thread may trace.
 
@@ -28,6 +29,7 @@ class Arrays(NamedTuple):
     varying: Array = None  # (K, N), those of the terms that vary by group
     codes: Array = None  # (N,), each row's group
     members: Array = None  # (G,); only its length matters
+    pairs: Array = None  # (C,), likewise for the effects' correlations
 
 
 class Point(NamedTuple):
@@ -36,14 +38,20 @@ class Point(NamedTuple):
     coefficients: Array  # (P + Q,), of f and then of log σ
     own: dict[str, Array]  # the family's
     group_sd: Array = None  # (K,)
+    partials: Array = None  # (C,), the scores of the effects' partial correlations
     effects: Array = None  # (K, G)
+
+    @property
+    def root(self) -> Root:
+        return root_of(self.group_sd, self.partials)
 
     def flat(self, n_coefficients: int, names: tuple[str, ...]) -> Array:
         """In the order of ``Parameters``, given the names of the family's own."""
         parts = [self.coefficients[:n_coefficients], *(self.own[name][None] for name in names)]
         parts.append(self.coefficients[n_coefficients:])
         if self.effects is not None:
-            parts += [self.group_sd, self.effects.swapaxes(0, 1).reshape(-1, *parts[0].shape[1:])]
+            parts += [self.group_sd, correlations(len(self.group_sd), self.partials)]
+            parts.append(self.effects.swapaxes(0, 1).reshape(-1, *parts[0].shape[1:]))
         return namespace(parts).concatenate(parts)
 
     @classmethod
@@ -51,8 +59,11 @@ class Point(NamedTuple):
         """The inverse of ``flat``, for one draw."""
         n_mean, count = len(arrays.columns), 0 if arrays.varying is None else len(arrays.varying)
         sizes = [n_mean, len(names), len(arrays.prior_mean) - n_mean, count]
-        mean, own, scatter, group_sd, effects = np.split(values, np.cumsum(sizes))
-        groups = (group_sd, effects.reshape(-1, count).T) if count else ()
+        mean, own, scatter, group_sd, rest = np.split(values, np.cumsum(sizes))
+        groups: Any = ()
+        if count:
+            pairs, effects = np.split(rest, [len(arrays.pairs)])
+            groups = group_sd, scores_of(count, pairs), effects.reshape(-1, count).T
         return cls(np.append(mean, scatter), dict(zip(names, own, strict=True)), *groups)
 
 
@@ -78,7 +89,8 @@ def sample_point(arrays: Arrays) -> Point:
         return Point(coefficients, own)
     group_sd = half_normal(GROUP_SD, arrays.varying.shape[:1])
     scores = normal(GROUP_EFFECT, 0.0, (len(arrays.varying), len(arrays.members)))
-    return Point(coefficients, own, group_sd, group_sd[:, None] * scores)
+    partials = normal(GROUP_CORR, 0.0, arrays.pairs.shape) if len(arrays.pairs) else arrays.pairs
+    return Point(coefficients, own, group_sd, partials, times(root_of(group_sd, partials), scores))
 
 
 def own_values(arrays: Arrays, point: Point) -> dict[str, Array]:

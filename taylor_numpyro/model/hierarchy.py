@@ -7,15 +7,16 @@ from typing import Any
 
 from . import arguments
 from .categorical import distinct_labels, label_text, unseen_label
+from .correlation import pairs_of
 from .prior import by_term
 
 TYPICAL = -1  # the code of a group that has no effects
-MAX_VARYING = 10
+MAX_VARYING, MAX_CORRELATED = 10, 5
 
 
 @dataclasses.dataclass(frozen=True)
 class Hierarchy:
-    """Terms that vary by group, each independently and normally about its typical value.
+    """Terms that vary by group, normally about their typical values.
 
     The polynomial describes the typical group. Labels are compared as in a ``Categorical``.
 
@@ -25,6 +26,8 @@ class Hierarchy:
             response's units or on the link scale. None keeps it the same for all.
         terms: Other terms that vary, as in ``{("price",): 100}``. Each bound is for the sd among
             groups of how far that term moves f over one step ``delta_x``, in the same units.
+        correlated: Whether the terms may vary together, as when groups that start higher also rise
+            faster. Their correlations are then inferred, each with a nearly uniform prior.
         levels: All the labels. By default, those of the fitted rows.
 
     >>> Hierarchy("store", 500, terms={"price": 100}).varying
@@ -35,6 +38,7 @@ class Hierarchy:
     intercept: float | None = None
     _: dataclasses.KW_ONLY
     terms: Mapping[Any, float] | None = None
+    correlated: bool = True
     levels: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
@@ -51,6 +55,19 @@ class Hierarchy:
                 f"From 1 to {MAX_VARYING} terms may vary by group, not {len(self.varying)}. Give "
                 "`intercept`, or some `terms`, a bound on how much the groups differ."
             )
+        if (
+            arguments.choice("correlated", self.correlated, (True, False))
+            and len(self.varying) > MAX_CORRELATED
+        ):
+            raise ValueError(
+                f"Up to {MAX_CORRELATED} terms may vary together, not {len(self.varying)}; name "
+                "fewer, or pass correlated=False."
+            )
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The places among ``varying`` of each pair that has a correlation."""
+        return pairs_of(len(self.varying)) if self.correlated else []
 
     @property
     def varying(self) -> dict[tuple[str, ...], float]:

@@ -15,13 +15,14 @@ if TYPE_CHECKING:
 Axes = dict[str, tuple[str, ...]]
 """A variable's dimensions, each with its labels."""
 
-SCATTER, GROUP_SD, GROUP_EFFECT = "scatter_", "group_sd", "group_effect"
+SCATTER, GROUP_SD, GROUP_CORR, GROUP_EFFECT = "scatter_", "group_sd", "group_corr", "group_effect"
 
 
 class Priors(NamedTuple):
     """Each parameter is ``mean + scale · z``, for a standard normal or half-normal z.
 
-    For ν that is its inverse, and a group's effect has the scale of its ``group_sd``.
+    For ν that is its inverse, a group's effect has the scale of its ``group_sd``, and a correlation
+    has the scale 1.
     """
 
     mean: np.ndarray
@@ -30,7 +31,7 @@ class Priors(NamedTuple):
 
 
 class Parameters:
-    """The coefficients, the family's own, the scatter's, the groups' sds, then their effects."""
+    """The coefficients, the family's own, the scatter's, the groups' sds, correlations, effects."""
 
     def __init__(self, model: "TaylorRegression") -> None:
         self.variables: dict[str, Axes] = _coefficients(model) | {
@@ -44,6 +45,11 @@ class Parameters:
                 "varying": tuple(model.term_labels[at] or "intercept" for at in model.varying)
             }
             self.variables[GROUP_SD] = varying
+            if pairs := model.hierarchy.pairs:
+                labels = varying["varying"]
+                self.variables[GROUP_CORR] = {
+                    "pair": tuple(f"{labels[j]}~{labels[i]}" for i, j in pairs)
+                }
             self.variables[GROUP_EFFECT] = {"member": tuple(model.hierarchy.known)} | varying
         sizes = [math.prod(map(len, axes.values())) for axes in self.variables.values()]
         ends = [0, *itertools.accumulate(sizes)]
@@ -51,7 +57,15 @@ class Parameters:
         self.size = ends[-1]
         self.n_shared = self.slots[GROUP_EFFECT].start if model.hierarchy else self.size
         self.family = slice(model.n_coefficients, model.n_coefficients + len(model.scales))
-        self.scatter = slice(self.family.stop, self.n_shared - len(model.varying))
+        self.scatter = slice(
+            self.family.stop, self.slots[GROUP_SD].start if model.hierarchy else self.size
+        )
+        self.correlations = self.slots.get(GROUP_CORR, slice(self.n_shared, self.n_shared))
+
+    def by_varying(self, vector: np.ndarray, values: np.ndarray) -> None:
+        """In a vector of all parameters, give the groups' sds and effects a value by term."""
+        for name in (GROUP_SD, GROUP_EFFECT):
+            vector[self.slots[name]].reshape(-1, len(values))[:] = values
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
@@ -75,7 +89,8 @@ def priors_of(model: "TaylorRegression") -> Priors:
         bounds = np.divide(
             [*model.hierarchy.varying.values()], model.priors.per_step[model.varying]
         )
-        scale[layout.scatter.stop :].reshape(-1, len(bounds))[:] = bounds / HALF_NORMAL_BOUND
+        layout.by_varying(scale, bounds / HALF_NORMAL_BOUND)
+        scale[layout.correlations] = 1
         half[layout.slots[GROUP_SD]] = True
     return Priors(mean, scale, half)
 

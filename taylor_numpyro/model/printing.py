@@ -23,8 +23,9 @@ def describe(model: "TaylorRegression") -> str:
     covariates += [(name, *_covariate_cells(each)) for name, each in model.covariates.items()]
 
     terms = [("term", "bounds", "prior")]
-    shared = model.parameters.names[: model.parameters.n_shared]
-    terms += map(_parameter_cells, shared, *priors_of(model))
+    names, correlations = model.parameters.names, model.parameters.correlations
+    terms += map(_parameter_cells, names[: correlations.start], *priors_of(model))
+    terms += [(name, "", "nearly uniform") for name in names[correlations]]
     for name, each in model.categoricals.items():
         if each.levels is None:  # They are found in the data.
             bounds_of = {"shift": each.delta_f, "slope_shift": each.slopes}
@@ -88,8 +89,6 @@ def show(value: float, resolution: float | None = None) -> str:
 
 def span(low: float, high: float) -> str:
     """An interval, with enough digits to tell its ends apart."""
-    if math.isinf(high - low):
-        return f"above {show(low)}" if math.isinf(high) else f"below {show(high)}"
     return f"{show(low, high - low)} to {show(high, high - low)}"
 
 

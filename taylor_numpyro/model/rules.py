@@ -16,6 +16,8 @@ from .selection import MAX_TERMS
 if TYPE_CHECKING:
     from .regression import TaylorRegression
 
+_MAX_REACH = 40  # a factor of 10¹⁷; more was meant in the response's units
+
 
 def require_columns(
     response: object, covariates: Any, categoricals: Any, linear: Any, hierarchy: Hierarchy | None
@@ -66,16 +68,18 @@ def require_consistent(model: "TaylorRegression") -> None:
         raise ValueError(
             f"`delta_x` to the power {model.order} is beyond float64; change the covariates' units."
         )
-    moves = (np.abs(model.priors.mean) + model.priors.threshold) * model.priors.per_step
+    priors, terms = model.priors, slice(len(model.terms))
     for what, link, reach in [
-        ("The prior", model.family.link.name, moves[: len(model.terms)].max()),
+        ("The prior", model.family.link.name, (priors.threshold * priors.per_step)[terms].max()),
         ("`scatter`", "log", np.max(model.scatter.delta_f) if model.scatter else 0),
     ]:
-        if link and reach > MAX_LINKED:
+        if link and (
+            reach > _MAX_REACH or (what != "`scatter`" and abs(priors.mean[0]) > MAX_LINKED)
+        ):
             raise ValueError(
-                f"{what} has a bound of {reach:g}, but it is on the {link} scale, where the limit "
-                f"is {MAX_LINKED}. Give the {link}s of your bounds; a move of 0.7 doubles the "
-                f"{'odds' if link == 'logit' else 'value'}."
+                f"{what} is on the {link} scale, where a bound may lie at most {_MAX_REACH} from "
+                f"its middle, and that {MAX_LINKED} from 0. Give the {link}s of your bounds; a "
+                f"move of 0.7 doubles the {'odds' if link == 'logit' else 'value'}."
             )
     _ = model.parameters  # This checks the terms that a Scatter or a Hierarchy names.
 

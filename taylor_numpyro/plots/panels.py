@@ -226,7 +226,9 @@ def draw_prediction(ax: Axes, line: Slice, table: pd.DataFrame, variable: str, r
         size = np.clip(40 / np.sqrt(len(rows)), 1.2, 4)
         look = {"color": "black", "markersize": size, "markeredgewidth": 0, "label": "observed"}
         ax.plot(across[shown], up[shown], "o", **look)
-        style.scale_response(ax, fit.model, np.append(table[["10%", "90%"]], up[shown]))
+        style.scale_response(
+            ax, fit.model, np.append(table.loc[table["in_scope"], ["10%", "90%"]], up[shown])
+        )
     ax.margins(x=0.015)
     held = list(described_setting(fit.model, line.point))
     del held[line.index]

@@ -15,7 +15,7 @@ from ..checks.prediction import Slice, read_slice
 from ..checks.replicates import MOST, Replicates
 from ..checks.rows import read_rows
 from ..model import arguments
-from ..model.printing import span
+from ..model.printing import show
 from ..model.table import read_setting
 from ..results.arrays import Fit
 from ..results.container import Result
@@ -146,7 +146,10 @@ def _draw_containment(ax: Axes, table: pd.DataFrame) -> None:
         table = table.drop(table.iloc[1:-2].nsmallest(len(table) - 8, "outside").index)
     ax.barh(range(len(table)), 100 * table["outside"], color=style.SHADES[2])
     for place, (name, low, high, share) in enumerate(table.itertuples()):
-        name += f", {span(low, high)}" * (place == len(table) - 1)
+        ends = " and ".join(
+            show(end, min(high - low, 1e300)) for end in (low, high) if np.isfinite(end)
+        )
+        name += f", past {ends}" * (place == len(table) - 1)
         text = f"{name}: {share:.0%}" if share > 0.0095 else f"{name}: {share:.1%}"
         ax.text(
             2 + 100 * share * (share < 0.4),

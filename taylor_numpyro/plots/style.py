@@ -101,9 +101,9 @@ def scale_axis(axis: Axis, covariate: Covariate | None, x: np.ndarray) -> bool:
 
 def scale_response(ax: Axes, model: TaylorRegression, values: np.ndarray) -> None:
     """Give mu a log axis if it has a log link and its values span enough."""
-    low, high = np.nanmin(values), np.nanmax(values)
+    low, high = np.nanmin(values, initial=np.inf), np.nanmax(values, initial=0)
     if model.family.link.name == "log" and 0 < _LOG_AXIS * low < high:
-        ax.set_yscale("log")
+        ax.set(yscale="log", ylim=(low / 3, high * 3))
         ax.yaxis.set_minor_formatter(NullFormatter())
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..model.correlation import root_of, scores_of, times
 from ..model.hierarchy import TYPICAL
 from ..model.parameters import GROUP_EFFECT, GROUP_SD
 from ..model.regression import TaylorRegression
@@ -132,15 +133,39 @@ class Fit:
         coefficients[:, 0] += self.coefficients[:, model.n_coefficients - len(values) :] @ values
         return dataclasses.replace(self.polynomial, coefficients=coefficients)
 
+    def with_levels(self, given: Any) -> Any:
+        """A setting, with the level of each categorical that a group in it has always had."""
+        model, table = self.model, self.table
+        label = (
+            given.get(model.hierarchy.group)
+            if model.hierarchy and isinstance(given, Mapping)
+            else None
+        )
+        if model.hierarchy is None or label is None or np.size(label) > 1:
+            return given
+        own = table.groups() == model.hierarchy.code(
+            f"{model.hierarchy.group!r}", np.ravel(label)[0]
+        )
+        pairs = zip(
+            model.categoricals.items(), table.named(model.categoricals)[:, own], strict=True
+        )
+        return {name: c.known[int(at[0])] for (name, c), at in pairs if len(set(at)) == 1} | dict(
+            given
+        )
+
     def with_groups(self, model: TaylorRegression, seed: int) -> "Fit":
         """With effects for the further groups of a model. Each label has its own stream."""
         own, every = self.model.hierarchy, model.hierarchy
         if not (own and every and (new := every.known[len(own.known) :])):
             return self
         sds = self.values[self.model.parameters.slots[GROUP_SD]]
-        require_memory(3 * len(new) * sds.size, f"{len(new):,} new groups", "take fewer at once")
+        require_memory(5 * len(new) * sds.size, f"{len(new):,} new groups", "take fewer at once")
         streams = (random_stream(seed, self.digest, *label.encode()) for label in new)
-        values = np.concatenate([self.values, *(sds * s.normal(size=sds.shape) for s in streams)])
+        scores = np.stack([each.standard_normal(sds.shape) for each in streams], axis=1)
+        partials = scores_of(len(sds), self.values[self.model.parameters.correlations])
+        values = np.concatenate(
+            [self.values, *times(root_of(sds, partials), scores).swapaxes(0, 1)]
+        )
         grown = dataclasses.replace(self.model, hierarchy=every)
         return dataclasses.replace(
             self, table=dataclasses.replace(self.table, model=grown), values=values

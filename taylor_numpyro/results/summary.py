@@ -181,7 +181,7 @@ def term_form(model: TaylorRegression, form: str) -> tuple[list[str], np.ndarray
     if scatter := model.scatter_model:
         factors[layout.scatter] = term_form(scatter, form)[1][1:]
     if model.hierarchy:
-        factors[layout.scatter.stop :].reshape(-1, len(model.varying))[:] = factors[model.varying]
+        layout.by_varying(factors, factors[model.varying])
     return names, factors
 
 

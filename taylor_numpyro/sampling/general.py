@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from ..model.correlation import times
 from ..model.density import Arrays, Point, log_posterior
 from ..model.family import Family
-from ..model.parameters import GROUP_EFFECT, GROUP_SD
+from ..model.parameters import GROUP_CORR, GROUP_EFFECT, GROUP_SD
 from ..runtime import Array, chunks, map_threads, padded_length
 from .chains import Run
 from .compression import compressed
@@ -62,7 +63,7 @@ class _Potential:
         unfolded = data.transport.unfold(data.arrays, position[:, None])
         point, log_jacobian = jax.tree.map(lambda values: values[..., 0], unfolded)
         sites = {"coefficients": point.coefficients, **point.own}
-        sites |= {GROUP_SD: point.group_sd, GROUP_EFFECT: point.effects}
+        sites |= {GROUP_SD: point.group_sd, GROUP_CORR: point.partials, GROUP_EFFECT: point.effects}
         density = log_posterior(self.family, data.arrays, data.y, sites)
         return -(density + noise_floor(data.min_rss, point) + log_jacobian)
 
@@ -73,9 +74,9 @@ class _Posterior:
     ) -> None:
         self.index, self.rng, self.problem = index, rng, compressed(problem)
         self.laplace = Laplace(self.problem)
-        self.peak, sds = peak(self.laplace)
-        transport = transport_of(self.laplace, self.peak, sds)
-        self.strains = strains(self.laplace, self.peak, sds)
+        self.peak, spread = peak(self.laplace)
+        transport = transport_of(self.laplace, self.peak, spread)
+        self.strains = strains(self.laplace, self.peak, spread)
         arrays, shared = self.problem.arrays, len(transport.center) + len(transport.curves)
         data = _padded(_Data(transport, arrays, self.problem.y, np.float64(problem.min_rss)))
         self.transport, varying = data.transport, self.laplace.n_varying
@@ -84,8 +85,8 @@ class _Posterior:
         cost = 4 * len(data.y) * (shared + 10 + varying) + self.transport.size * (shared + 20)
         self.target = Target(_Potential(problem.family), data, cost)
         exact = self.laplace.linear and not self.laplace.n_scales
-        few_groups = varying > 0 and len(arrays.members) < _MANY_GROUPS * varying
-        self.least_rung = 0 if exact else max(rung_for_rows(problem.n_rows, shared), few_groups)
+        bent = varying > 1 or (varying == 1 and len(arrays.members) < _MANY_GROUPS)
+        self.least_rung = 0 if exact else max(rung_for_rows(problem.n_rows, shared), bent)
         self.starts = np.array([self._start() for _ in range(settings.chains)])
 
     def _points(self, position: np.ndarray) -> tuple[Point, np.ndarray]:
@@ -93,7 +94,7 @@ class _Posterior:
         point, log_jacobian = self.transport.unfold(self.problem.arrays, position)
         if point.effects is not None:
             scores = point.effects[:, : len(self.problem.arrays.members)]
-            point = point._replace(effects=scores * point.group_sd[:, None])
+            point = point._replace(effects=times(point.root, scores))
         return point, log_jacobian
 
     def _start(self) -> np.ndarray:
@@ -143,7 +144,7 @@ def _padded(data: _Data) -> _Data:
         return np.pad(values, widths)
 
     transport, arrays = data.transport, data.arrays
-    arrays = jax.tree.map(pad, arrays)._replace(prior_mean=arrays.prior_mean)
+    arrays = jax.tree.map(pad, arrays)._replace(prior_mean=arrays.prior_mean, pairs=arrays.pairs)
     if effects := transport.effects:
         arrays = arrays._replace(members=pad(data.arrays.members, least=8))
         padded = (pad(each, 8) for each in effects)

@@ -1,6 +1,7 @@
 """The normal approximation to all other parameters, given a model's scales.
 
-The scales are the groups' sds and the family's own parameters. A hierarchy has no joint mode, but
+The scales are the groups' sds and correlations, and the family's own parameters. They are held as
+logs, but the correlations as their scores. A hierarchy has no joint mode, but
 it has one at any scales, and the volume about it gives their marginal density.
 """
 
@@ -12,7 +13,9 @@ from scipy.linalg import lapack
 from ..diagnostics.reduction import triangle
 from ..diagnostics.working import Working
 from ..model.continuous import Normal
+from ..model.correlation import as_matrix
 from ..model.density import Arrays, Point, predictor
+from ..polynomial.arrays import namespace
 from ..runtime import Array
 from .problem import General
 
@@ -26,11 +29,20 @@ def own_order(arrays: Arrays) -> list[str]:
     return sorted(arrays.scales, key=lambda name: (name == "sigma", name))
 
 
-def with_scales(arrays: Arrays, scales: Array, coefficients: Array, effects: Array) -> Point:
-    """A point, given the groups' sds and then the family's scales along a first axis."""
-    count = len(scales) - len(arrays.scales)
-    own = {name: scales[count + at] for at, name in enumerate(own_order(arrays))}
-    return Point(coefficients, own, scales[:count] if count else None, effects)
+def logged(arrays: Arrays) -> np.ndarray:
+    """Which scales are held as logs."""
+    counts = [0, 0] if arrays.varying is None else [len(arrays.varying), len(arrays.pairs)]
+    return np.repeat([True, False, True], [*counts, len(arrays.scales)])
+
+
+def with_scales(arrays: Arrays, log_scales: Array, coefficients: Array, effects: Array) -> Point:
+    """A point, given its scales along a first axis."""
+    xp, first = namespace(log_scales), len(log_scales) - len(arrays.scales)
+    own = {name: xp.exp(log_scales[first + at]) for at, name in enumerate(own_order(arrays))}
+    if arrays.varying is None:
+        return Point(coefficients, own)
+    count = len(arrays.varying)
+    return Point(coefficients, own, xp.exp(log_scales[:count]), log_scales[count:first], effects)
 
 
 class Conditional(NamedTuple):
@@ -49,18 +61,21 @@ class Laplace:
     def __init__(self, problem: General) -> None:
         self.problem, self.arrays = problem, problem.arrays
         self.n_varying = 0 if self.arrays.varying is None else len(self.arrays.varying)
-        self.n_scales = self.n_varying + len(self.arrays.scales)
+        self.logged = logged(self.arrays)
+        self.n_scales = len(self.logged)
         self.linear = issubclass(problem.family, Normal) and self.arrays.scatter is None
         self.scaled = "sigma" in self.arrays.scales and "errors" not in self.arrays.given
 
     def first(self, log_scales: np.ndarray) -> Conditional:
         """The mode, without a start."""
         effects = np.zeros((self.n_varying, len(self.arrays.members))) if self.n_varying else None
-        return self.at(log_scales, Point(np.zeros(len(self.arrays.prior_mean)), {}, None, effects))
+        return self.at(
+            log_scales, Point(np.zeros(len(self.arrays.prior_mean)), {}, effects=effects)
+        )
 
     def at(self, log_scales: np.ndarray, start: Point) -> Conditional:
         """The mode, from the coefficients and effects of a point."""
-        point = with_scales(self.arrays, np.exp(log_scales), start.coefficients, start.effects)
+        point = with_scales(self.arrays, log_scales, start.coefficients, start.effects)
         height = -np.inf if self.linear else self.height(point)
         for _ in range(_ITERATIONS):
             working = self.working(point)
@@ -68,7 +83,7 @@ class Laplace:
             point, height, gain = self._toward(working, goal, height)
             if self.linear or gain < _TOLERANCE:
                 break
-        log_density = height + log_scales.sum() - np.log(np.abs(upper.diagonal())).sum()
+        log_density = height + log_scales @ self.logged - np.log(np.abs(upper.diagonal())).sum()
         log_weight = 0.0
         if pooling := working.pooling:
             log_density -= pooling.log_determinant / 2
@@ -83,7 +98,8 @@ class Laplace:
         problem, standard = self.problem, [point.coefficients - self.arrays.prior_mean]
         standard.append(np.array([*point.own.values()]))
         if self.n_varying:
-            standard += [point.group_sd, point.effects / point.group_sd[:, None]]
+            scores = lapack.dtrtrs(as_matrix(point.root), point.effects, lower=True)[0]
+            standard += [point.group_sd, point.partials, scores]
         with np.errstate(over="ignore", invalid="ignore"):
             total = problem.family.log_total(*predictor(self.arrays, point), problem.y)
             total += noise_floor(problem.min_rss, point) - sum(np.vdot(z, z) for z in standard) / 2

@@ -15,15 +15,16 @@ _ALARM = 0.005  # the chance of a false alarm on any term of log σ
 _DOUBLINGS = 20
 
 
-def strains(laplace: Laplace, center: Conditional, sds: np.ndarray) -> np.ndarray:
+def strains(laplace: Laplace, center: Conditional, spread: np.ndarray) -> np.ndarray:
     """Where the data alone would put each such parameter, in its prior's scales, or else 0.
 
     The order is that of ``Parameters``, without the groups' effects.
     """
     arrays, count = laplace.arrays, len(laplace.arrays.columns)
-    scales = np.zeros(len(sds))
-    for axis in range(len(sds) - laplace.scaled):  # The reduction covers such a σ.
-        scales[axis] = _beyond_bound(laplace, center, sds, axis)
+    scales = np.where(laplace.logged, -np.inf, 0)
+    # The reduction covers a σ that scales all the noise.
+    for axis in np.flatnonzero(laplace.logged[: len(scales) - laplace.scaled]).tolist():
+        scales[axis] = _beyond_bound(laplace, center, spread.diagonal(), axis)
     terms = np.zeros(len(arrays.prior_mean))
     if arrays.scatter is not None:
         # Under the prior, a posterior mean is normal with the variance that the data removed.
@@ -41,11 +42,11 @@ def _beyond_bound(laplace: Laplace, center: Conditional, sds: np.ndarray, axis: 
 
     to_bound = np.log(HALF_NORMAL_BOUND) - center.log_scales[axis]
     if to_bound > 0 and sds[axis] < to_bound / 8:
-        return 0.0
+        return -np.inf
     best = bound = along(laplace, center, sds, axis, to_bound)
     for _ in range(_DOUBLINGS):
         further = along(laplace, best, sds, axis, np.log(2))
         if not likelihood(further) > likelihood(best) + 0.01:
             break
         best = further
-    return np.exp(best.log_scales[axis]) * (likelihood(best) > likelihood(bound) + _GAIN)
+    return best.log_scales[axis] if likelihood(best) > likelihood(bound) + _GAIN else -np.inf

@@ -6,15 +6,16 @@ effects are whitened alone, so a gradient costs in proportion to the groups. The
 exact, so its approximations cost only speed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from ..model.correlation import Root
 from ..model.density import Arrays, Point
 from ..polynomial.arrays import namespace
 from ..runtime import Array
-from .laplace import Conditional, Laplace, with_scales
+from .laplace import Conditional, Laplace, logged, with_scales
 from .profiles import path
 from .splines import LEVELS, spline_at, splines_through
 
@@ -44,7 +45,7 @@ class Transport(NamedTuple):
         return len(self.curves) + len(self.center) + (self.effects.pull.size if self.effects else 0)
 
     def unfold(self, arrays: Arrays, position: Array) -> tuple[Point, Array]:
-        """Positions (size, B) as points and log Jacobians. Effects are in units of their sds.
+        """Positions (size, B) as points and log Jacobians. Effects are as standard normals.
 
         Positions that stop short of the effects put those at their conditional means.
         """
@@ -57,32 +58,34 @@ class Transport(NamedTuple):
         offsets = position[n_scales : n_scales + size]
         if n_scales:
             offsets = mean + xp.exp(log_sd) * offsets
-            log_jacobian = log_jacobian + log_scales.sum(axis=0) + log_sd.sum(axis=0)
+            log_jacobian = log_jacobian + logged(arrays) @ log_scales + log_sd.sum(axis=0)
         offsets = self.basis @ offsets
-        point = with_scales(arrays, xp.exp(log_scales), self.center[:, None] + offsets, None)
+        point = with_scales(arrays, log_scales, self.center[:, None] + offsets, None)
         if self.effects is None:
             return point, log_jacobian
         shape = (*self.effects.pull.shape, position.shape[1])
         scores = position[n_scales + size :]
         scores = scores.reshape(shape) if len(scores) else xp.zeros(shape)
-        scores, log_sds = _effects(
-            self.effects, point.group_sd, xp.exp(log_weight), offsets, scores
-        )
+        scores, log_sds = _effects(self.effects, point.root, xp.exp(log_weight), offsets, scores)
         return point._replace(effects=scores), log_jacobian + log_sds
 
 
 def _effects(
-    effects: Effects, sds: Array, weight: Array, offsets: Array, scores: Array
+    effects: Effects, loads: Root, weight: Array, offsets: Array, scores: Array
 ) -> tuple[Array, Array]:
     """Cholesky's method, written out so that it runs over all groups and draws at once."""
-    xp, count = namespace(scores), len(sds)
-    n_mean, sds = len(effects.coupling), sds[:, None]
+    xp, count, n_mean = namespace(scores), len(scores), len(effects.coupling)
     moved = (offsets[:n_mean].T @ effects.coupling.reshape(n_mean, -1)).T.reshape(scores.shape)
-    pull = list((effects.pull[..., None] - moved) * (sds * weight[None]))
+
+    def loaded(rows: Any, column: int) -> Array:
+        return sum(rows[i] * loads[i, j][None] for i, j in loads if j == column)
+
+    pull = [loaded(effects.pull[..., None] - moved, j) * weight for j in range(count)]
+    half = [[loaded(row[..., None], j) for row in effects.precision] for j in range(count)]
     root: dict[tuple[int, int], Array] = {}  # with its diagonal inverted
     for i in range(count):
         for j in range(i + 1):
-            entry = effects.precision[i, j][:, None] * (sds[i] * sds[j] * weight)
+            entry = loaded(half[j], i) * weight
             entry = entry - sum(root[i, k] * root[j, k] for k in range(j))
             root[i, j] = entry * root[j, j] if j < i else 1 / xp.sqrt(1 + xp.abs(entry))
         pull[i] = (pull[i] - sum(root[i, k] * pull[k] for k in range(i))) * root[i, i]
@@ -92,9 +95,9 @@ def _effects(
     return xp.stack(pull), sum(xp.log(root[i, i]).sum(axis=0) for i in range(count))
 
 
-def transport_of(laplace: Laplace, center: Conditional, sds: np.ndarray) -> Transport:
+def transport_of(laplace: Laplace, center: Conditional, spread: np.ndarray) -> Transport:
     """The map about what ``peak`` has found."""
-    paths = [path(laplace, center, sds, axis) for axis in range(len(sds))]
+    paths = [path(laplace, center, spread, axis) for axis in range(len(spread))]
     marginals = [_quantiles(points, axis) for axis, points in enumerate(paths)]
 
     # Turn to the directions in which the coefficients' precision changes most along the paths.
@@ -114,11 +117,13 @@ def transport_of(laplace: Laplace, center: Conditional, sds: np.ndarray) -> Tran
         return np.r_[at.log_scales, mean, log_sd, at.log_weight - center.log_weight]
 
     middle = described(center)
-    curves = np.empty((len(sds), len(middle), len(LEVELS) - 3, 4))
+    curves = np.empty((len(spread), len(middle), len(LEVELS) - 3, 4))
     for axis, (points, quantiles) in enumerate(zip(paths, marginals, strict=True)):
         table = np.array(list(map(described, points))).T
         values = np.array([np.interp(quantiles, table[axis], row) for row in table])
-        if axis == len(sds) - 1 and laplace.scaled:  # Keep the weight exact past the path's ends.
+        if (
+            axis == len(spread) - 1 and laplace.scaled
+        ):  # Keep the weight exact past the path's ends.
             values[-1] -= 2 * (quantiles - values[axis])
         values[axis] = quantiles
         curves[axis] = splines_through(values - middle[:, None])

@@ -175,7 +175,8 @@ class _Space:
             n: np.broadcast_to(x[..., i], shape) for i, n in enumerate(self.covariates)
         }
         for each in self.landscapes:
-            known = {n: c.reference for n, c in each.fit.model.categoricals.items()} | known
+            references = {n: c.reference for n, c in each.fit.model.categoricals.items()}
+            known = references | each.fit.with_levels(known)
             known[each.fit.model.response] = each.at(draws, self.own(each, x))
         found = np.asarray(function(known), float)
         if found.shape != shape:

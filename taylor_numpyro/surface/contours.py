@@ -47,7 +47,7 @@ def surface_table(
     pair = two_covariates(fit.model, covariates, fixed or {})
     nearest = {name: at for name, at in fit.nearest_baseline.items() if name not in pair}
     references = {name: each.reference for name, each in fit.model.categoricals.items()}
-    held = nearest | references | dict(fixed or {})
+    held = nearest | references | fit.with_levels(dict(fixed or {}))
     best, landscape = best_setting(idata, goal=goal, fixed=held), landscape_of(fit, held)
     order = [list(landscape.covariates).index(name) for name in pair]
     with numerics():

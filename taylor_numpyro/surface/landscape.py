@@ -15,13 +15,12 @@ from ..fitting.scope import scope_of
 from ..model import arguments
 from ..model.covariate import Covariate, within
 from ..model.table import Table, read_setting
-from ..polynomial.design import design_of
+from ..polynomial.design import design_of, monomials
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import Terms, terms_of
 from ..results.arrays import SAMPLE_DIMS, Fit, as_index
 from ..results.container import Result
 from ..results.layout import read_result
-from .lanes import value_at
 
 GOALS = {"maximum": 1.0, "minimum": -1.0}
 
@@ -80,7 +79,10 @@ class Landscape:
         if not self.free:
             f = location(self.fit, Table(self.fit.model, list(self.setting[:, None])))[0]
             return self.mu(f[draws] + np.zeros(x.shape[:-1]))
-        return self.mu(value_at(self.polynomial, draws, self.point(x)))
+        f = self.polynomial  # Each draw is asked about many points, so those go innermost.
+        weights = f.coefficients[draws] * terms_of(f.n_covariates, f.order).multiplicity
+        columns = monomials(np.moveaxis(self.point(x), -1, 0), f.order)
+        return self.mu(np.einsum("p...,p...->...", np.moveaxis(weights, -1, 0).copy(), columns))
 
     @functools.cached_property
     def beyond(self) -> str:
@@ -161,7 +163,7 @@ def read_landscape(
 
 
 def landscape_of(fit: Fit, fixed: Mapping[str, Any] | None) -> Landscape:
-    setting = read_setting(fit.model, "fixed", fixed)
+    setting = read_setting(fit.model, "fixed", fit.with_levels(fixed))
     free = [index for index, name in enumerate(fit.model.covariates) if name not in (fixed or {})]
     return Landscape(fit, setting, free)
 

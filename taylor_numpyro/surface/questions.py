@@ -50,7 +50,7 @@ def contrast(idata: Result, setting: Any, reference: Any = None) -> xr.Dataset:
             raise ValueError(
                 f"`{what}` has none of {arguments.listing(map(repr, fit.model.inputs))}."
             )
-        return {name: data[name] for name in used}
+        return fit.with_levels({name: data[name] for name in used})
 
     first = fit.model.baseline | given("setting", setting)
     second = fit.model.baseline if reference is None else first | given("reference", reference)

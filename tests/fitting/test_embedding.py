@@ -86,6 +86,7 @@ def test_the_exposed_model_has_the_likelihood_of_the_plain_one(name):
             values["scatter"] = ours["scatter_beta1"]
         if model.hierarchy:
             values |= {"sds": ours["group_sd"], "u": ours["z_group_effect"].T}
+            values["partials"] = ours.get("z_group_corr")
         theirs = log_density(plain, (model, data, 6, data["y"]), {}, values)[1]["y"]
         assert_allclose(ours["likelihood"], theirs["fn"].log_prob(data["y"]).sum(), rtol=1e-6)
 

@@ -196,3 +196,24 @@ def test_a_priors_bounds_are_on_mu_and_may_be_open():
         assert tn.plot_prior(prior, bounds=bounds, covariates=["x"]).shape == (2, 2)
     with pytest.raises(ValueError, match="on mu, not on its log"):
         tn.containment_table(prior, bounds=(-1, 3))
+
+
+def test_groups_that_fan_out_from_one_start_are_predicted_to_start_there():
+    rng, chick, day = np.random.default_rng(0), np.arange(200) // 8, np.arange(200) % 8
+    rate = rng.normal(3, 1, 25) + np.arange(25) % 2
+    data = {"chick": chick, "diet": chick % 2, "day": day}
+    data["y"] = 40 + rate[chick] * day + rng.normal(0, 0.3, 200)
+    model = tn.TaylorRegression(
+        "y",
+        {"day": tn.Covariate(3.5, 3.5)},
+        1,
+        tn.ContainmentPrior((0, 100), 50, sigma=2),
+        categoricals={"diet": tn.Categorical(0, 20, slopes=20)},
+        hierarchy=tn.Hierarchy("chick", 15, terms={"day": 15}),
+    )
+    idata = tn.fit(model, data)
+    start = tn.predict(idata, {"day": 0, "diet": 0}, new_groups=True)["mu"]
+    assert idata.posterior["group_corr"].quantile(0.05) > 0.9
+    assert start.std() < 0.7  # Independent effects would give 5.
+    own = tn.predict(idata, {"day": 7, "diet": 1, "chick": 3})["mu"][..., 0]
+    assert_allclose(tn.best_setting(idata, fixed={"chick": 3})["value"], own)

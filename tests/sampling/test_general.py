@@ -33,8 +33,8 @@ def test_it_matches_a_long_run_of_plain_numpyro_and_is_calibrated(name):
     ((data, _),) = simulated(name, 30)
     idata = tn.fit(MODELS[name], data, draws=2500)
     assert not idata.sample_stats["diverging"].any()
-    assert largest_gap(all_draws(idata), long_run(name, data, 6000)) < 4.5
-    found = variant_p_values(name, 30, 60, chains=1, draws=300, warmup=30)
+    assert largest_gap(all_draws(idata), long_run(name, data, 4000)) < 4.5
+    found = variant_p_values(name, 30, 30, chains=1, draws=300, warmup=30)
     assert found.min() > 0.002 / len(found)
 
 

@@ -1,0 +1,70 @@
+"""The covariance of a group's effects, from their sds and their partial correlations.
+
+Each partial correlation is the tanh of a normal with the variance that LKJ(1) gives it, so every
+correlation is nearly uniform. Arrays may have further axes of draws.
+"""
+
+import numpy as np
+from scipy.special import polygamma
+
+from ..polynomial.arrays import namespace
+from ..runtime import Array
+
+Root = dict[tuple[int, int], Array]
+"""The entries of a lower triangular root of the covariance that are not 0."""
+
+
+def pairs_of(count: int) -> list[tuple[int, int]]:
+    return [(i, j) for i in range(count) for j in range(i)]
+
+
+def _spread(count: int, column: int) -> float:
+    return float(np.sqrt(polygamma(1, (count - column) / 2) / 2))
+
+
+def root_of(sds: Array, scores: Array) -> Root:
+    """Given a standard normal score for each pair, or none for independent effects."""
+    xp, root = namespace(sds), {(k, k): sds[k] for k in range(len(sds))}
+    for (i, j), score in zip(pairs_of(len(sds)), scores, strict=False):
+        angle = _spread(len(sds), j) * score
+        root[i, j], root[i, i] = root[i, i] * xp.tanh(angle), root[i, i] / xp.cosh(angle)
+    return root
+
+
+def as_matrix(root: Root) -> np.ndarray:
+    """For one draw."""
+    matrix = np.zeros(np.add(max(root), 1))
+    matrix[tuple(np.transpose(list(root)))] = list(root.values())
+    return matrix
+
+
+def times(root: Root, scores: Array) -> Array:
+    """Effects (K, G, ...) from independent standard normals."""
+    rows = range(len(scores))
+    parts = [sum(root[i, j][None] * scores[j] for j in rows if (i, j) in root) for i in rows]
+    return namespace(parts).stack(parts)
+
+
+def correlations(count: int, scores: Array) -> Array:
+    """Those of each pair."""
+    if not len(scores):
+        return scores
+    xp = namespace(scores)
+    root = root_of(xp.ones((count, *scores.shape[1:])), scores)
+    pairs = pairs_of(count)
+    return xp.stack([sum(root[i, k] * root[j, k] for k in range(j + 1)) for i, j in pairs])
+
+
+def scores_of(count: int, values: np.ndarray) -> np.ndarray:
+    """The inverse of ``correlations``."""
+    if not len(values):
+        return values
+    matrix, (i, j) = (
+        np.tile(np.eye(count), (*values.shape[1:], 1, 1)),
+        np.transpose(pairs_of(count)),
+    )
+    matrix[..., i, j] = np.moveaxis(values, 0, -1) * (1 - 1e-12)
+    root = np.linalg.cholesky(matrix)
+    later = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1))[..., ::-1]
+    angles = np.arcsinh(root[..., i, j] / later[..., i, j + 1])
+    return np.moveaxis(angles / [_spread(count, column) for column in j], -1, 0)
