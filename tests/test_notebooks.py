@@ -12,7 +12,7 @@ import nbformat
 import pytest
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
-pytestmark = pytest.mark.notebook
+pytestmark = pytest.mark.slow
 
 
 def run(name):
