@@ -68,7 +68,7 @@ def containment_table(
 def read_range(model: TaylorRegression, bounds: Any) -> tuple[float, float]:
     """Bounds on mu as bounds on f, which are infinite where they are open."""
     link, widest = model.family.link, np.array([-1e300, 1e300])
-    least, most = {"": widest, "log": (0, widest[1]), "logit": (0, 1)}[link.name]
+    least, most = (0.0 if link.name else widest[0]), (1.0 if link.name == "logit" else widest[1])
     if np.shape(bounds) == (2,):
         bounds = [
             own if end is None else end for end, own in zip(bounds, (least, most), strict=True)

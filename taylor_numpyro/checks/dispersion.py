@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..diagnostics.working import SOFTENING
 from ..fitting.pointwise import conditions, location, predictive_stream, responses
 from .report import Verdict, chance_among
 from .rows import Rows
@@ -9,7 +10,6 @@ from .rows import Rows
 _MAX_ROWS, _SETS = 2000, 500
 _ALARM, _TAILS_ALARM = 0.02, 0.007
 _LEAST_RATIO = 1.15  # With enough rows any departure is significant.
-_SOFTENED = 0.04  # added to a count's variance, so that one rare event does not decide
 
 _STEPS = {
     "poisson": 'use family="negative_binomial", or a `Hierarchy` if rows share a cause',
@@ -29,7 +29,7 @@ class Dispersion:
         mean, variance, _ = self.family.moments(location(fit, table), conditions(fit, table))
         simulated = responses(fit, table, predictive_stream(fit, table, 0))
         self.zeros = np.count_nonzero(table.y() == 0), np.count_nonzero(simulated == 0, axis=0)
-        variance = variance + _SOFTENED * self.family.discrete + 1e-300
+        variance = variance + SOFTENING * self.family.discrete + 1e-300
         self.observed = (table.outcome()[:, None] - mean) ** 2 / variance
         self.simulated = (self.family.transformed(simulated) - mean) ** 2 / variance
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..diagnostics.order import model_basis, scaled
+from ..diagnostics.working import SOFTENING
 from ..fitting.scope import scope_of
 from .replicates import Replicates
 from .report import Verdict, chance_among, deferred
@@ -21,7 +22,7 @@ def held_out_verdicts(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Ver
     residuals = np.vstack([replicates.observed, replicates.simulated])
     unit = np.median(np.abs(replicates.simulated), axis=0) / 0.6745  # each row's predictive sd
     if discrete := rows.fit.model.family.discrete:
-        unit = np.sqrt(replicates.simulated.var(axis=0) + 0.04)
+        unit = np.sqrt(replicates.simulated.var(axis=0) + SOFTENING)
     misses, dx = np.clip(residuals / unit, -_CLIP, _CLIP), replicates.rows.table.dx()
     levels = replicates.rows.table.other_columns()
 

@@ -31,7 +31,7 @@ def residual_verdicts(rows: Rows, findings: Findings, group: str | None) -> dict
             verdicts["scatter"] = _scatter(findings.scatter, model)
 
     mended = findings.climb.settled and not (findings.lack_of_fit and findings.lack_of_fit.found)
-    unmended = () if mended else _NOISE_CHECKS
+    unmended: tuple[str, ...] = () if mended else _NOISE_CHECKS
     if "sigma" not in model.scales:  # Those tests take the fit as it is.
         verdicts |= _without_sigma(rows, verdicts)
         unmended += ("scatter", "tails") if model.family.discrete else ("scatter",)

@@ -13,7 +13,7 @@ from .blocks import Blocks
 from .reduction import Reduction, reduce, triangle
 
 _KNOWN = 10**6  # rows, which pin a reduction's σ at 1
-_JITTER = 0.04  # a variance: no count's residual then exceeds 5 sds because its mean is tiny
+SOFTENING = 0.04  # a variance: no count's residual then exceeds 5 sds because its mean is tiny
 
 
 class Working:
@@ -33,10 +33,10 @@ class Working:
         mean, variance, slope = family.moments(self.f, self.given)
         misses = y - mean
         if tested and family.discrete:
-            excess = np.mean(misses**2 / (variance + _JITTER)) - 1
+            excess = np.mean(misses**2 / (variance + SOFTENING)) - 1
             variance = variance * (1 + max(excess, 0) * variance / (np.mean(variance) + 1e-300))
-            misses += np.sqrt(_JITTER) * np.random.default_rng(0).standard_normal(len(y))
-            variance += _JITTER
+            misses += np.sqrt(SOFTENING) * np.random.default_rng(0).standard_normal(len(y))
+            variance += SOFTENING
         self.sd = np.sqrt(variance + 1e-300)
         self.roots = slope / self.sd
         self.target = self.residuals = self._fresh(misses / self.sd)
