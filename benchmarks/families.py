@@ -25,7 +25,7 @@ def against_nutpie(options):
     )
     for name in options.work:
         workload = WORKLOADS[name]
-        n_fits = 7 if workload.n_rows < 5000 else 3
+        n_fits = 5 if workload.n_rows < 5000 else 2
         settings = ["nutpie"]  # Diagonal adaptation wins only with many groups.
         if workload.n_groups:
             settings += ["nutpie_centered", "nutpie_diagonal", "nutpie_centered_diagonal"]
@@ -42,12 +42,16 @@ def against_nutpie(options):
 def growth():
     import taylor_numpyro as tn
 
-    print("\n| Family | Groups | µs a gradient | MB, with 400 draws |\n" + "|---" * 4 + "|")
+    print("\n| Family | Groups | µs a gradient | MB, with 1,000 draws |\n" + "|---" * 4 + "|")
     for family in ("normal", "poisson"):
-        for n_groups in (250, 1000, 4000, 16000):
+        for n_groups in (250, 1000, 4000):
             workload = Workload(family, 5 * n_groups, 3, 2, n_groups)
             model, data, runs = workload.model(), workload.data(1), []
-            for draws in (100, 100, 400):  # The first compiles, and the others differ in gradients.
+            for draws in (
+                100,
+                100,
+                1000,
+            ):  # The first compiles, and the others differ in gradients.
                 tracemalloc.start()
                 start = time.perf_counter()
                 idata = tn.fit(model, data, chains=1, draws=draws, progress=False)

@@ -101,16 +101,16 @@ WORKLOADS = {
     "normal-5k": Workload("normal", 5_000, 4, 3),
 }
 PLAIN = list(WORKLOADS)
-for n_rows, label in ((100, "100"), (1_000, "1k"), (10_000, "10k")):
-    shape = n_rows, 3 if n_rows > 100 else 2, 2
+for label, shape in {"100": (100, 2, 2), "1k": (1_000, 3, 2)}.items():
     for family in ("lognormal", "bernoulli", "binomial", "poisson", "negative_binomial"):
         WORKLOADS[f"{family}-{label}"] = Workload(family, *shape)
     for extra in ("scatter", "errors", "serial"):
         WORKLOADS[f"{extra}-{label}"] = Workload("normal", *shape, extra=extra)
 WORKLOADS |= {
+    "poisson-10k": Workload("poisson", 10_000, 3, 2),
+    "scatter-10k": Workload("normal", 10_000, 3, 2, extra="scatter"),
     "groups-20x3": Workload("normal", 60, 2, 2, 20),
     "groups-20x50": Workload("normal", 1_000, 3, 2, 20),
     "groups-1000x5": Workload("normal", 5_000, 3, 2, 1_000),
     "poisson-groups-20x50": Workload("poisson", 1_000, 3, 2, 20),
-    "bernoulli-groups-1000x5": Workload("bernoulli", 5_000, 3, 2, 1_000),
 }

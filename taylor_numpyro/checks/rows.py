@@ -12,7 +12,8 @@ from ..fitting.pointwise import conditions, location
 from ..fitting.units import StandardUnits
 from ..model.arguments import suggestion
 from ..model.columns import read_labels
-from ..model.table import Table, read_table
+from ..model.reading import read_table
+from ..model.table import Table
 from ..results.arrays import Fit
 
 

@@ -9,8 +9,9 @@ import pandas as pd
 
 from ..model import arguments
 from ..model.prior import ContainmentPrior
+from ..model.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression, bare_model, require_model
-from ..model.table import Table, fitted_neighborhood, read_table
+from ..model.table import Table
 from ..model.windows import Windows, read_baselines, read_half_width, read_intercepts
 from ..results.container import Result
 from .batch import fit_windows

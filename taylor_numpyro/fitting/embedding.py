@@ -15,8 +15,9 @@ from ..model.covariate import Covariate
 from ..model.density import Arrays, predictor, sample_point
 from ..model.parameters import priors_of
 from ..model.prior import ContainmentPrior
+from ..model.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression, bare_model, require_levels, require_model
-from ..model.table import at_reference, fitted_neighborhood, read_table
+from ..model.table import at_reference
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import count_terms
 from ..runtime import Array

@@ -4,8 +4,8 @@ import warnings
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..model import arguments
+from ..model.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression
-from ..model.table import fitted_neighborhood, read_table
 from ..runtime import numerics, random_stream
 from ..sampling.problem import Draws
 from .doubts import doubts

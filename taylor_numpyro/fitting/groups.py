@@ -8,8 +8,9 @@ import pandas as pd
 
 from ..model import arguments
 from ..model.columns import read_labels
+from ..model.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression
-from ..model.table import Table, fitted_neighborhood, read_table
+from ..model.table import Table
 from ..model.windows import Windows, read_intercepts
 from ..results.container import Result
 from .batch import fit_windows

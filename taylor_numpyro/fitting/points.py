@@ -10,7 +10,8 @@ import numpy as np
 from ..errors import ExtrapolationWarning
 from ..model.columns import read_labels
 from ..model.covariate import within
-from ..model.table import Table, at_reference, read_table
+from ..model.reading import read_table
+from ..model.table import Table, at_reference
 from ..results.arrays import Fit, as_index
 from ..results.batch import Batch, read_batch
 from ..results.container import Result

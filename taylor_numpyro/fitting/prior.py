@@ -11,8 +11,9 @@ from ..model import arguments
 from ..model.continuous import nu_from_inverse
 from ..model.density import Arrays, sample_point
 from ..model.parameters import priors_of
+from ..model.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression, require_levels, require_model
-from ..model.table import Table, fitted_neighborhood, read_table
+from ..model.table import Table
 from ..results.arrays import PRIOR, Fit
 from ..results.container import Result
 from ..results.layout import build_result

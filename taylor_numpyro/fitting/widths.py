@@ -11,9 +11,10 @@ from ..errors import BatchWarning
 from ..model import arguments
 from ..model.boxes import Boxes
 from ..model.covariate import MAX_TRANSFORMED_STEP
+from ..model.reading import read_table
 from ..model.regression import TaylorRegression, require_model
 from ..model.selection import MAX_TERMS
-from ..model.table import at_reference, read_table
+from ..model.table import at_reference
 from ..model.windows import by_covariate, checked_widths, read_baselines
 from ..polynomial.terms import count_terms
 from ..runtime import numerics, progress_bar

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..model.arguments import plain
 from ..model.columns import column_names, read_columns, read_labels
+from ..model.reading import read_table
 from ..model.regression import TaylorRegression
-from ..model.table import read_table
 from ..surface.landscape import as_steps
 
 _SAME_SETTING = 0.25  # in steps: how far rounding may have moved a proposed run
