@@ -20,7 +20,8 @@ from ..runtime import Array
 from .problem import General
 
 _ITERATIONS, _HALVINGS = 300, 12
-_TOLERANCE = 0.003  # in log density
+# In log density. The volume about many groups' effects is sensitive to where they stand.
+_TOLERANCE, _GROUP_TOLERANCE = 0.05, 0.003
 _SAFE_MOVE = 3.0  # of a log or a log odds, after a full step has failed
 
 
@@ -81,7 +82,7 @@ class Laplace:
             working = self.working(point)
             goal, upper = self._scored(working)
             point, height, gain = self._toward(working, goal, height)
-            if self.linear or gain < _TOLERANCE:
+            if self.linear or gain < (_GROUP_TOLERANCE if self.n_varying else _TOLERANCE):
                 break
         log_density = height + log_scales @ self.logged - np.log(np.abs(upper.diagonal())).sum()
         log_weight = 0.0
@@ -129,7 +130,7 @@ class Laplace:
         """The first point on the way back from the goal that is higher, its height and the gain."""
         start, share, trial = working.point, 1.0, goal
         for _ in range(_HALVINGS):
-            if (found := self.height(trial)) >= height - _TOLERANCE / 10:
+            if (found := self.height(trial)) >= height - _GROUP_TOLERANCE / 10:
                 return trial, found, found - height
             if share == 1 and self.problem.family.discrete:
                 move = np.abs(predictor(self.arrays, goal)[0] - working.f).max()
