@@ -112,5 +112,4 @@ WORKLOADS |= {
     "groups-20x3": Workload("normal", 60, 2, 2, 20),
     "groups-20x50": Workload("normal", 1_000, 3, 2, 20),
     "groups-1000x5": Workload("normal", 5_000, 3, 2, 1_000),
-    "poisson-groups-20x50": Workload("poisson", 1_000, 3, 2, 20),
 }
