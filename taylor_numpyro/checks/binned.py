@@ -1,4 +1,4 @@
-"""Medians within bins of one column, observed and simulated."""
+"""Medians or scatter within bins of one column, observed and simulated."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,12 +7,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ..fitting.pointwise import conditions
 from ..model import arguments
 from ..model.covariate import Covariate
 from ..results.container import Result
 from ..runtime import numerics
 from .replicates import Replicates, read_replicates
 from .ribbons import ribbons
+from .rows import Rows
 
 MAX_LEVELS = 60
 _UNTRANSFORMED = Covariate(0, 1)
@@ -24,6 +26,7 @@ def binned_table(
     data: Any = None,
     *,
     residuals: bool = False,
+    scatter: bool = False,
     bins: int | Sequence[float] | None = None,
     seed: int = 0,
     missing: Literal["raise", "drop"] = "raise",
@@ -35,11 +38,14 @@ def binned_table(
 
     Args:
         idata: A result of ``fit``, or of ``sample_prior``, whose medians are of f itself.
-        against: A covariate, or any column of ``data``: numbers, dates, or up to 60 labels. Rows
-            where it is empty are left out. By default, the fitted value.
+        against: A covariate; a categorical or the groups, with a bin for each level; or any column
+            of ``data``: numbers, dates, or up to 60 labels. Rows where it is empty are left out.
+            By default, the fitted value.
         data: Held-out rows. Or the fitted table, for a column that the model left out.
         residuals: Take the response less the posterior mean of f. Unlike the response's own
             medians, these are flat under an adequate model, however the covariates correlate.
+        scatter: In place of a median, take the residuals' sd over their pooled sd in all bins; NaN
+            for a bin of one row. For counts they are Pearson residuals.
         bins: A number of bins, or their edges. Rows beyond given edges are left out.
         seed: For the simulated responses.
         missing: ``"drop"`` leaves incomplete rows out.
@@ -53,12 +59,16 @@ def binned_table(
     ['low', 'high', 'count', 'observed', '10%', '20%']
     """
     with numerics():
-        replicates = read_replicates(idata, data, seed, missing, residuals)
-        return binned(replicates, against, residuals, bins)
+        replicates = read_replicates(idata, data, seed, missing, residuals or scatter)
+        return binned(replicates, against, residuals, bins, scatter)
 
 
 def binned(
-    replicates: Replicates, against: str | None, residuals: bool, bins: Any = None
+    replicates: Replicates,
+    against: str | None,
+    residuals: bool,
+    bins: Any = None,
+    scatter: bool = False,
 ) -> pd.DataFrame:
     """``binned_table``, for replicates that several tables share."""
     rows = replicates.rows
@@ -67,6 +77,11 @@ def binned(
     column = pd.Series(replicates.level) if against is None else rows.column(against)
     covariate = rows.fit.model.covariates.get(against or "", _UNTRANSFORMED)
     codes, table = _bins(column, repr(against), covariate, bins)
+    if len(levels := table.get("level", ())) > MAX_LEVELS and against not in rows.fit.model.labeled:
+        raise ValueError(
+            f"Column {against!r} has {len(levels):,} labels, such as {levels[0]!r}, and the limit "
+            f"is {MAX_LEVELS}; merge some, or convert it if it holds numbers or dates."
+        )
     order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
     if not len(order):
         raise ValueError(f"No row has a value of {against!r} within the bins.")
@@ -86,11 +101,27 @@ def binned(
         sizes = np.add.reduceat(rows.sizes[order], starts)
         return np.add.reduceat(values[:, order], starts, axis=1) / np.where(sizes, sizes, np.nan)
 
+    def relative_sds(values: np.ndarray) -> np.ndarray:
+        # A ratio, since fitting shrinks all observed residuals and widens all simulated ones.
+        scaled, free = values / units, counts - 1
+        squares = counts * np.transpose([scaled[:, member].var(axis=1) for member in members])
+        with np.errstate(invalid="ignore"):
+            return np.sqrt(squares / free / (squares.sum(axis=1, keepdims=True) / free.sum()))
+
     counted = rows.fit.model.family.discrete and not rows.fit.is_prior
-    observed, simulated = replicates.compare(rates if counted else medians, residuals)
+    units = _predicted_sd(rows) if scatter and counted else 1.0
+    statistic = relative_sds if scatter else rates if counted else medians
+    observed, simulated = replicates.compare(statistic, residuals or scatter)
     columns = {name: values[used] for name, values in table.items()} | {"count": counts}
     seen = {} if observed is None else {"observed": observed}
     return pd.DataFrame(columns | seen | ribbons(simulated))
+
+
+def _predicted_sd(rows: Rows) -> np.ndarray:
+    """Each row's, at the posterior mean; 1 for a row that cannot vary, as without exposure."""
+    given = conditions(rows.fit.averaged(), rows.table)
+    variance = rows.fit.model.family.moments(rows.fitted()[:, None], given)[1][:, 0]
+    return np.sqrt(np.where(variance > 0, variance, 1))
 
 
 def _bins(
@@ -113,13 +144,7 @@ def _bins(
     if numbers.count() < column.count() or kind == "categorical":
         labels = column if kind == "categorical" else column.map(str, na_action="ignore")
         codes, levels = pd.factorize(labels, sort=True)
-        levels = pd.Index(list(map(str, levels)))
-        if len(levels) > MAX_LEVELS:
-            raise ValueError(
-                f"Column {name} has {len(levels):,} labels, such as {levels[0]!r}, and the limit "
-                f"is {MAX_LEVELS}; merge some, or convert it if it holds numbers or dates."
-            )
-        return codes, {"level": levels}
+        return codes, {"level": pd.Index(list(map(str, levels)))}
 
     x = numbers.to_numpy(float, na_value=np.nan)
     distinct = np.unique(finite := x[np.isfinite(x)])

@@ -58,24 +58,35 @@ def plot_binned(
     data: Any = None,
     *,
     residuals: bool = False,
+    scatter: bool = False,
     bins: int | Sequence[float] | None = None,
     seed: int = 0,
     missing: Literal["raise", "drop"] = "raise",
     ax: Axes | None = None,
 ) -> Axes:
-    """Binned medians or residuals against a covariate, a left-out column or the fitted value.
+    """Binned medians, residuals or scatter against a column or the fitted value.
 
     It draws ``binned_table``, which has the arguments, onto ``ax`` or a new figure. Under an
-    adequate model about one point in five lies outside its ribbons, in no pattern.
+    adequate model about one point in five lies outside its ribbons, in no pattern. If more levels
+    occur than the axes can name, it draws those that fit worst, and says so.
 
     >>> tn.plot_binned(idata, "temperature", residuals=True).get_xlabel()
     'temperature'
     """
     table = binned_table(
-        idata, against, data, residuals=residuals, bins=bins, seed=seed, missing=missing
+        idata,
+        against,
+        data,
+        residuals=residuals,
+        scatter=scatter,
+        bins=bins,
+        seed=seed,
+        missing=missing,
     )
     fit = read_result(idata)
-    return _with_legend(draw_binned(style.one_axes(ax), fit, table, against, residuals))
+    return _with_legend(
+        draw_binned(style.one_axes(ax), fit, table, against, residuals, scatter=scatter)
+    )
 
 
 def plot_calibration(
@@ -174,8 +185,13 @@ def draw_binned(
     against: str | None,
     residuals: bool,
     bounds: tuple[float, float] | None = None,
+    scatter: bool = False,
 ) -> Axes:
     """Draw a ``binned_table``."""
+    note = ""
+    if "level" in table and len(table) > (most := style.most_levels(ax)):
+        note = f": the {most} {'widest' if fit.is_prior else 'worst'} of {len(table):,} levels"
+        table = _notable_levels(table, most)
     edges, counted = _bin_edges(ax, table), fit.model.family.discrete and not fit.is_prior
     response = (style.mu_in_words if counted else style.f_in_words)(fit.model)
     logarithmic = style.scale_axis(ax.xaxis, fit.model.covariates.get(against or ""), edges)
@@ -185,13 +201,23 @@ def draw_binned(
     else:
         middles = np.sqrt(edges.prod(axis=1)) if logarithmic else edges.mean(axis=1)
         ax.plot(middles, table["observed"], "o", **_OBSERVED)
-    if residuals:
-        ax.axhline(0, color="0.4", linewidth=0.6, linestyle=":")
-    x = f"fitted {response}" if against is None else against
+    if residuals or scatter:
+        ax.axhline(1 if scatter else 0, color="0.4", linewidth=0.6, linestyle=":")
+    x = f"fitted {response}" if against is None else against + note
     y = f"residual of {response}" if residuals else response
     kind = "residuals" if residuals else "means" if counted else "medians"
+    if scatter:
+        kind, y = "scatter", "residual sd / pooled sd"
     style.label(ax, f"binned {kind}", x, y)
     return ax
+
+
+def _notable_levels(table: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Those farthest from their medians in ribbon widths or, for a prior, the widest. In order."""
+    score = table["90%"] - table["10%"]
+    if "observed" in table:
+        score = (table["observed"] - table["50%"]).abs() / score
+    return table.loc[score.fillna(0).nlargest(count).index].sort_index()
 
 
 def draw_calibration(ax: Axes, fit: Fit, table: pd.DataFrame) -> Axes:
@@ -241,10 +267,8 @@ def draw_prediction(ax: Axes, line: Slice, table: pd.DataFrame, variable: str, r
 def _bin_edges(ax: Axes, table: pd.DataFrame) -> np.ndarray:
     """Where to draw each bin, shape (B, 2). Labels and dates also get their ticks."""
     if "level" in table:
-        places = np.arange(len(table))
-        turn = 90 if table["level"].str.len().sum() > 40 else 0
-        ax.set_xticks(places, table["level"], rotation=turn, **style.AS_TYPED)
-        return places[:, None] + [-0.35, 0.35]
+        style.name_levels(ax, table["level"])
+        return np.arange(len(table))[:, None] + [-0.35, 0.35]
     edges = table[["low", "high"]].to_numpy()
     if edges.dtype.kind == "M":
         edges = dates.date2num(edges)

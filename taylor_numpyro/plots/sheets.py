@@ -13,10 +13,10 @@ from ..checks.containment import containment_table, read_range
 from ..checks.histogram import histogram
 from ..checks.prediction import Slice, read_slice
 from ..checks.replicates import MOST, Replicates
-from ..checks.rows import read_rows
+from ..checks.rows import Rows, read_rows
 from ..model import arguments
 from ..model.printing import show
-from ..model.table import read_setting
+from ..model.table import at_reference, read_setting
 from ..results.arrays import Fit
 from ..results.container import Result
 from ..results.layout import read_result
@@ -39,34 +39,42 @@ def plot_prior(
 
     The top row has the marginal of f and ``containment_table``. Then each covariate has function
     draws over ribbons, with the others at their baselines, and the binned medians of f at the rows.
+    Each categorical has f for its levels at the baseline, and their medians of f at the rows.
 
     Args:
         prior: A result of ``sample_prior``.
         bounds: As for ``containment_table``.
-        covariates: Those to give a row. By default all, up to 40.
-        axes: Axes to draw on, in two columns. By default, those of a new figure.
+        covariates: As for ``plot_retrodictive``.
+        axes: The same, in two columns.
 
     Returns:
-        The axes, of shape (1 + covariates, 2).
+        The axes, of shape (1 + covariates + categoricals, 2).
 
     >>> tn.plot_prior(tn.sample_prior(model), bounds=(0, 6000)).shape
     (4, 2)
     """
     fit = read_result(prior, prior=True)
-    names, containment = chosen_covariates(fit, covariates), containment_table(prior, bounds=bounds)
+    names, containment = (
+        _row_names(fit, covariates, axes, 2),
+        containment_table(prior, bounds=bounds),
+    )
     ends = None if bounds is None else read_range(fit.model, bounds)
     with numerics():
         rows = read_rows(fit, None, "raise")
         replicates = Replicates(rows, seed=0)
-        grid = style.grid_of_axes(axes, 1 + len(names), 2)
+        grid = _grid(fit, names, axes, 2)
         draw_histogram(grid[0, 0], fit, histogram(replicates, False), False, ends)
         _draw_containment(grid[0, 1], containment)
         for name, (left, right) in zip(names, grid[1:], strict=True):
+            draw_binned(right, fit, binned(replicates, name, False), name, False, ends)
+            if name in fit.model.labeled:
+                draw_binned(left, fit, _levels_at_baseline(fit, name), name, False, ends)
+                left.set_title("f at the baseline", loc="right", y=1, fontsize="medium")
+                continue
             line = read_slice(fit, name, None)
             reach = line.covariate.value(line.covariate.delta_x * np.array([-1.08, 1.08]))
             table = line.table(line.limits(reach, margin=0), "mu", _PRIOR_FUNCTIONS, 0)
             draw_prediction(left, line, table, "mu", rows)
-            draw_binned(right, fit, binned(replicates, name, False), name, False, ends)
     style.key(grid, ours=axes is None)
     return grid
 
@@ -84,26 +92,29 @@ def plot_retrodictive(
 
     The top row has the histograms of the response and of the residuals, and the binned residuals
     against the fitted value. Then each covariate has predictions with the others at their medians,
-    binned medians, and binned residuals. ``plot_histogram``, ``plot_prediction`` and
-    ``plot_binned`` draw one panel each. For probabilities, ``plot_calibration`` takes the place of
-    the residuals' histogram.
+    binned medians, and binned residuals. Each categorical has its levels' scatter, medians and
+    residuals. ``plot_histogram``, ``plot_prediction`` and ``plot_binned`` draw one panel each. For
+    probabilities, ``plot_calibration`` takes the place of the residuals' histogram.
 
     Args:
         idata: A result of ``fit``.
         data: Held-out rows, with their responses. By default, the fitted rows.
-        covariates: Those to give a row. By default all, up to 40.
+        covariates: Those to give a row, which may include categoricals and a hierarchy's groups.
+            By default all covariates, up to 40, and then all categoricals.
         seed: For the simulated responses.
         missing: ``"drop"`` leaves the incomplete rows of ``data`` out.
-        axes: Axes to draw on, in three columns. By default, those of a new figure.
+        axes: Axes to draw on, in three columns. By default, those of a new figure. If they have
+            rows for the covariates only, the categoricals are left out.
 
     Returns:
-        The axes, of shape (1 + covariates, 3). Save with ``axes[0, 0].figure.savefig(path)``.
+        The axes, of shape (1 + covariates + categoricals, 3). Save with
+        ``axes[0, 0].figure.savefig(path)``.
 
     >>> tn.plot_retrodictive(idata).shape
     (4, 3)
     """
     fit = read_result(idata, prior=False)
-    names = chosen_covariates(fit, covariates)
+    names = _row_names(fit, covariates, axes, 3)
     with numerics():
         replicates = Replicates(read_rows(fit, data, missing), seed)
         rows, medians = replicates.rows.at_most(MAX_POINTS), read_setting(fit.model, "at", None)
@@ -111,7 +122,7 @@ def plot_retrodictive(
         linear = replicates.rows.table.named(fit.model.linear)
         medians[len(medians) - len(linear) :] = np.median(linear, axis=1)
         few = fit.thinned(MOST)
-        grid = style.grid_of_axes(axes, 1 + len(names), 3)
+        grid = _grid(rows.fit, names, axes, 3)
         draw_histogram(grid[0, 0], fit, histogram(replicates, False), False)
         if fit.model.family.link.name == "logit":
             draw_calibration(grid[0, 1], fit, calibration(replicates))
@@ -119,26 +130,55 @@ def plot_retrodictive(
             draw_histogram(grid[0, 1], fit, histogram(replicates, True), True)
         draw_binned(grid[0, 2], fit, binned(replicates, None, True), None, True)
         for name, (left, *others) in zip(names, grid[1:], strict=True):
+            for ax, residuals in zip(others, (False, True), strict=True):
+                draw_binned(ax, fit, binned(replicates, name, residuals), name, residuals)
+            if name in fit.model.labeled:
+                table = binned(replicates, name, True, scatter=True)
+                draw_binned(left, fit, table, name, True, scatter=True)
+                continue
             line = Slice(few, list(fit.model.covariates).index(name), medians)
             limits = line.limits(rows.table.column(line.index), margin=0)
             table = line.table(limits, None, _POSTERIOR_FUNCTIONS, seed)
             draw_prediction(left, line, table, line.variable(None), rows)
-            for ax, residuals in zip(others, (False, True), strict=True):
-                draw_binned(ax, fit, binned(replicates, name, residuals), name, residuals)
     style.key(grid, ours=axes is None)
     return grid
 
 
-def chosen_covariates(fit: Fit, covariates: Sequence[str] | None) -> list[str]:
+def chosen_covariates(
+    fit: Fit, covariates: Sequence[str] | None, others: Sequence[str] = ()
+) -> list[str]:
+    """All covariates, or those named, which may also be among ``others``."""
     names = list(fit.model.covariates)
     if covariates is not None:
         given = [covariates] if isinstance(covariates, str) else covariates
-        names = [names[arguments.place("covariates", name, names)] for name in given]
+        known = [*names, *others]
+        names = [known[arguments.place("covariates", name, known)] for name in given]
     if len(names) > MAX_COVARIATES:
         raise ValueError(
             f"A sheet holds {MAX_COVARIATES} rows, not {len(names)}; name some in `covariates`."
         )
     return names
+
+
+def _row_names(fit: Fit, covariates: Sequence[str] | None, axes: Any, n_columns: int) -> list[str]:
+    names = chosen_covariates(fit, covariates, list(fit.model.labeled))
+    complete = covariates is not None or np.size(axes) == n_columns * (1 + len(names))
+    return names if complete else [*names, *fit.model.categoricals]
+
+
+def _grid(fit: Fit, names: list[str], axes: Any, n_columns: int) -> np.ndarray:
+    """A top row, and one for each name, with room for the names of any levels."""
+    levels = {name: each.known for name, each in fit.model.labeled.items()}
+    below = [0, *(style.room_for_levels(levels.get(name, ())) for name in names)]
+    return style.grid_of_axes(axes, len(below), n_columns, below=below)
+
+
+def _levels_at_baseline(fit: Fit, name: str) -> pd.DataFrame:
+    """The ``binned_table`` of one row for each level, with all else at the baseline."""
+    model, codes = fit.model, np.arange(len(fit.model.labeled[name].known))
+    table = at_reference(model, model.center[:, None].repeat(len(codes), axis=1))
+    table.columns[model.inputs.index(name)] = codes
+    return binned(Replicates(Rows(fit, table, codes, False, None), seed=0), name, False)
 
 
 def _draw_containment(ax: Axes, table: pd.DataFrame) -> None:

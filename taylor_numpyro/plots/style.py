@@ -1,6 +1,7 @@
 """What all plots share: figures, ribbons and text. Every color differs in lightness too."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LOG_AXIS = 30  # a factor
 # In inches. A fixed layout draws twice as fast as one that Matplotlib solves for.
 _PANEL, _GAP, _TOP = (3.0, 1.9), (1.0, 0.85), 0.75
+_LETTER, _LINE = 0.09, 0.11  # in inches: a tick's letter, and the least room for a turned label
+_LONGEST = 25  # letters
 
 
 def one_axes(ax: Axes | None) -> Axes:
@@ -35,22 +38,37 @@ def one_axes(ax: Axes | None) -> Axes:
 
 
 def grid_of_axes(
-    axes: Any, n_rows: int, n_columns: int, panel: tuple[float, float] = _PANEL, beside: float = 0
+    axes: Any,
+    n_rows: int,
+    n_columns: int,
+    panel: tuple[float, float] = _PANEL,
+    beside: float = 0,
+    below: Sequence[float] = (),
 ) -> np.ndarray:
-    """The user's axes in this shape, or those of a new figure, with room ``beside`` each panel."""
+    """The user's axes in this shape, or those of a new figure, with room ``beside`` each panel.
+
+    ``below`` is further room under each row, in inches.
+    """
     if axes is not None:
         if np.size(axes) != n_rows * n_columns:
             raise ValueError(f"`axes` must be {n_rows} by {n_columns}, not {np.shape(axes)}.")
         return np.reshape(np.asarray(axes, object), (n_rows, n_columns))
     gap, right = _GAP[0] + beside, 0.25 + beside
     width = _GAP[0] + n_columns * (panel[0] + gap) - gap + right
-    height = n_rows * (panel[1] + _GAP[1]) + _TOP - 0.25
+    heights = panel[1] + np.array(below or [0] * n_rows)
+    height = n_rows * (panel[1] + _GAP[1]) + _TOP - 0.25 + sum(below)
     grid = {"left": _GAP[0] / width, "right": 1 - right / width, "wspace": gap / panel[0]}
-    grid |= {"bottom": 0.6 / height, "top": 1 - _TOP / height, "hspace": _GAP[1] / panel[1]}
+    grid |= {"bottom": 0.6 / height, "top": 1 - _TOP / height, "hspace": _GAP[1] / heights.mean()}
     figure = plt.figure(figsize=(width, height), layout="none")
-    made = figure.subplots(n_rows, n_columns, squeeze=False, gridspec_kw=grid)
-    for ax in made.flat:
-        ax.xaxis.set_label_coords(0.5, -0.34 / panel[1])
+    made = figure.subplots(
+        n_rows, n_columns, squeeze=False, height_ratios=heights, gridspec_kw=grid
+    )
+    for (row, _), ax in np.ndenumerate(made):
+        if room := heights[row] - panel[1]:
+            ax.set_position(
+                ax.get_position().shrunk(1, panel[1] / heights[row]).translated(0, room / height)
+            )
+        ax.xaxis.set_label_coords(0.5, -(0.34 + room) / panel[1])
         ax.yaxis.set_label_coords(-0.66 / panel[0], 0.5)
     return made
 
@@ -88,6 +106,35 @@ def label(ax: Axes, title: str, x: str, y: str, x_ticks: int = 5) -> None:
     for axis, count in ((ax.xaxis, x_ticks), (ax.yaxis, 5)):
         if type(axis.get_major_locator()) is AutoLocator:
             axis.set_major_locator(_FewTicks(nbins=count, steps=[1, 2, 2.5, 5, 10]))
+
+
+def most_levels(ax: Axes) -> int:
+    """How many levels can be named legibly along a panel."""
+    return max(int(_inches(ax) / _LINE), 1)
+
+
+def room_for_levels(levels: Sequence[str], width: float = _PANEL[0]) -> float:
+    """The inches that names need below a panel once they are turned, or 0 if they fit unturned."""
+    longest = min(max(map(len, levels), default=0), _LONGEST)
+    turned = _LETTER * (longest + 1) * len(levels) > width
+    return 0.75 * _LETTER * longest if turned else 0
+
+
+def name_levels(ax: Axes, levels: pd.Series) -> None:
+    """A tick for each level. A long name loses its middle; if two then agree, all get their row."""
+    half = _LONGEST // 2
+    names = [name if len(name) <= _LONGEST else f"{name[:half]}…{name[-half:]}" for name in levels]
+    if len(set(names)) < len(names):
+        names = [f"{row}: {name}" for row, name in zip(levels.index, names, strict=True)]
+    look: dict[str, Any] = {}
+    if room_for_levels(names, _inches(ax)):
+        look = {"rotation": 90, "fontsize": min(9, 68 * _inches(ax) / len(names))}
+    ax.set_xticks(range(len(names)), names, **look, **AS_TYPED)
+    ax.set_xlim(-0.6, len(names) - 0.4)
+
+
+def _inches(ax: Axes) -> float:
+    return ax.bbox.width / ax.figure.dpi
 
 
 def scale_axis(axis: Axis, covariate: Covariate | None, x: np.ndarray) -> bool:

@@ -86,6 +86,32 @@ def test_left_out_columns_may_be_numbers_labels_or_dates():
     assert tn.binned_table(idata, "label", polars, residuals=True).equals(tables["label"])
 
 
+def test_the_rates_and_scatter_of_levels_are_those_of_the_rows_and_predictions():
+    rng, codes = np.random.default_rng(0), np.arange(240) % 3
+    x, hours = rng.uniform(0, 9, 240), rng.uniform(1, 9, 240)
+    y = rng.poisson(hours * np.exp(codes / 2) * np.where(codes == 2, rng.gamma(4, 1 / 4, 240), 1))
+    data = {"x": x, "hours": hours, "y": y, "kind": np.array(["a", "b", "c"])[codes]}
+    model = line_model(1, tn.Poisson("hours"), intercept=(-3, 3), delta_f=2, sigma=None)
+    idata = tn.fit(dataclasses.replace(model, categoricals={"kind": tn.Categorical("a", 3)}), data)
+    found = tn.predict(idata, data, seed=5)
+    mean = hours * np.exp(np.log(found["mu"]).mean(["chain", "draw"]).values)
+    sets = pd.DataFrame(np.vstack([y, found["y"].values.reshape(-1, 240)]).T)
+    rates = sets.groupby(codes).sum().div(np.bincount(codes, hours), axis=0)
+    variances = sets.sub(mean, axis=0).div(np.sqrt(mean), axis=0).groupby(codes).var()
+    for scatter, expected in [(False, rates), (True, np.sqrt(variances / variances.mean()))]:
+        table = tn.binned_table(idata, "kind", scatter=scatter)
+        assert_allclose(table["observed"], expected[0])
+        assert_quantiles_of(expected.to_numpy().T[1:], table, slack=1e-9)
+    assert (table["observed"] > table["90%"]).tolist() == [False, False, True]
+
+
+def test_many_parameters_do_not_push_the_scatter_out_of_its_ribbons():
+    data = line_data(600) | {"lot": np.arange(600) % 149, "side": np.arange(600) % 2}
+    model = dataclasses.replace(line_model(1), categoricals={"lot": tn.Categorical(0, 5)})
+    table = tn.binned_table(exact(model, data), "side", data, scatter=True)
+    assert ((table["observed"] - table["50%"]).abs() < table["90%"] - table["10%"]).all()
+
+
 def test_held_out_rows_show_the_miss_of_an_extrapolation():
     idata = exact(line_model(order=1), line_data(50))
     x = np.linspace(10, 14, 50)

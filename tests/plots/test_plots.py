@@ -1,3 +1,6 @@
+import dataclasses
+import itertools
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -140,6 +143,75 @@ def test_odd_fits_can_be_drawn(model, data):
     for axes in sheets:
         axes.flat[0].figure.canvas.draw()
         assert all(ax.has_data() for ax in axes.flat)
+
+
+def sites(levels, n_rows=400):
+    """A fit whose last level is five times as noisy as the others, and its rows."""
+    rng, codes = np.random.default_rng(0), np.arange(n_rows) % len(levels)
+    frame = pd.DataFrame({"x": rng.uniform(0, 9, n_rows), "site": np.array(levels)[codes]})
+    frame["y"] = (
+        2 * frame["x"] + codes % 3 + rng.normal(0, np.where(codes == codes.max(), 1.5, 0.3))
+    )
+    model = dataclasses.replace(line_model(1), categoricals={"site": tn.Categorical(levels[0], 9)})
+    return exact(model, frame), frame
+
+
+def ticks(ax):
+    return [label.get_text() for label in ax.get_xticklabels()]
+
+
+def test_a_categorical_gets_a_row_of_the_sheet():
+    levels = [r"$\a$", "<b>", "c"]
+    idata, frame = sites(levels)
+    frame["miss"] = frame["y"] - tn.predict(idata, frame)["mu"].mean(["chain", "draw"]).values
+    for rows in (frame, frame[frame["site"] != levels[0]]):
+        axes, by = tn.plot_retrodictive(idata, rows), rows.groupby("site")
+        pooled = np.sqrt(np.average(by["miss"].var(), weights=by.size() - 1))
+        expected = [by["miss"].std() / pooled, by["y"].median(), by["miss"].median()]
+        options = [{"scatter": True}, {}, {"residuals": True}]
+        for ax, values, option in zip(axes[2], expected, options, strict=True):
+            assert ticks(ax) == list(values.index)
+            assert_allclose(line_named(ax, "observed").get_ydata(), values)
+            assert_ribbons_show(ax, tn.binned_table(idata, "site", rows, **option))
+        axes[0, 0].figure.canvas.draw()
+    tn.plot_retrodictive(idata, frame[:2])[0, 0].figure.canvas.draw()  # no level has a scatter
+
+
+def test_the_rows_of_a_sheet_can_be_chosen():
+    idata = sites(["a", "b"])[0]
+    for options, names in [
+        ({"covariates": ["site", "x"]}, ["site", "x"]),
+        ({"covariates": ["x"]}, ["x"]),
+        ({"axes": plt.subplots(2, 3)[1]}, ["x"]),
+        ({"axes": plt.subplots(3, 3)[1]}, ["x", "site"]),
+    ]:
+        assert [ax.get_xlabel() for ax in tn.plot_retrodictive(idata, **options)[1:, 0]] == names
+
+
+def test_of_many_long_levels_the_worst_are_named_legibly():
+    idata = sites([f"Northern district works number {i}" for i in range(70)], 1400)[0]
+    assert len(tn.binned_table(idata, "site")) == 70
+    ax = tn.plot_retrodictive(idata)[2, 0]
+    ax.figure.canvas.draw()
+    assert ax.get_xlabel() == "site: the 27 worst of 70 levels"
+    assert ticks(ax)[line_named(ax, "observed").get_ydata().argmax()] == "Northern dis…ks number 69"
+    boxes = [text.get_window_extent() for text in (*ax.get_xticklabels(), ax.xaxis.label)]
+    assert not any(a.padded(-1).overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert min(box.y0 for box in boxes) > 0
+
+
+def test_shortened_levels_stay_distinct():
+    idata = sites([f"Northern district {i} of the old works" for i in range(2)])[0]
+    assert [name[:4] for name in ticks(tn.plot_binned(idata, "site"))] == ["0: N", "1: N"]
+
+
+def test_the_prior_sheet_has_f_at_the_baseline_for_each_level():
+    site = tn.Categorical("a", {"b": 5, "c": 40}, levels=["a", "b", "c"])
+    model = dataclasses.replace(line_model(), categoricals={"site": site})
+    left, right = tn.plot_prior(prior := tn.sample_prior(model))[2]
+    tops = [path.vertices[:, 1].max() for path in left.collections[0].get_paths()[:3]]
+    assert_allclose(np.subtract(tops, 10), 1.2816 * np.hypot(20, [0, 5, 40]) / 2.33, rtol=0.15)
+    assert_ribbons_show(right, tn.binned_table(prior, "site"))
 
 
 def test_ribbons_darken_inward_in_grayscale():
