@@ -1,12 +1,12 @@
 """``choose_half_width``: let the data suggest each baseline's neighborhood."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
 
-from ..diagnostics.truncation import EXTRA_ORDERS, Rows, Truncation
+from ..diagnostics.truncation import EXTRA_ORDERS, Choice, Rows, Truncation
 from ..errors import BatchWarning
 from ..model import arguments
 from ..model.boxes import Boxes
@@ -21,6 +21,7 @@ from ..runtime import numerics, progress_bar
 
 _GROWTH = 1.2
 _MAX_CANDIDATES = 1000
+_SHARED = 0.05  # of a half-width, within which baselines share one choice
 
 
 def choose_half_width(
@@ -84,11 +85,8 @@ def choose_half_width(
             if (count := len(rows)) == len(y):
                 return
 
-    choices = np.empty((len(centers), 3), int)
     with numerics(), progress_bar(progress, "Choosing", len(centers), "baseline") as bar:
-        for fit, center in enumerate(centers):
-            choices[fit] = rule.choose(windows(center)) or (-1, 0, False)
-            bar.update()
+        leaders, choices = _judged(centers, ladder, lambda at: rule.choose(windows(at)), bar.update)
     chosen, narrowest, biased = choices.T
     if (chosen < 0).all():
         raise ValueError(
@@ -102,13 +100,46 @@ def choose_half_width(
             "the order, or measure at more values of the covariates."
         )
         warnings.warn(BatchWarning(message), stacklevel=2)
-    widths = ladder[np.maximum(_smoothed(chosen, centers, ladder), narrowest)]
+    judged, places = np.unique(leaders, return_inverse=True)
+    smooth = _smoothed(chosen[judged], centers[judged], ladder)[places]
+    widths = ladder[np.maximum(smooth, narrowest)]
     return {name: widths[:, i] for i, name in enumerate(model.covariates) if closed[i]}
 
 
 def _only_scatter(model: TaylorRegression) -> bool:
     """Each window is judged by its own noise, so σ may change."""
     return bool(model.scatter) and not (model.family.columns or model.hierarchy)
+
+
+def _judged(
+    centers: np.ndarray,
+    ladder: np.ndarray,
+    choose: Callable[[np.ndarray], Choice | None],
+    advance: Callable[[int], object],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each baseline's leader, and its ``Choice`` with -1 for none: shapes (B,) and (B, 3).
+
+    Baselines whose windows hold nearly the same rows follow one leader, and only it is judged.
+    Otherwise the time would be baselines times rows wherever windows are wide.
+    """
+    closed = np.isfinite(ladder[0])
+    ladder = np.where(closed, ladder, 0)
+    nearby = Boxes(centers.T, np.where(closed, ladder[0], 1))
+    leaders, choices = np.full(len(centers), -1), np.empty((len(centers), 3), int)
+    for fit in np.lexsort(centers.T):
+        if leaders[fit] >= 0:
+            continue
+        choice = choose(centers[fit]) or Choice(-1, 0, False)
+        best, least = ladder[max(choice.best, 0)], ladder[choice.narrowest]
+        near = nearby.inside(centers[fit], np.minimum(_SHARED * best, best - least))
+        near = near[leaders[near] < 0]
+        leaders[near], choices[near] = fit, choice
+        # A follower's narrowest window must hold its leader's, to be sure of enough rows.
+        needed = least + np.abs(centers[near] - centers[fit])
+        rungs = [np.searchsorted(*pair) for pair in zip(ladder.T, needed.T, strict=True)]
+        choices[near, 1] = np.clip(np.max(rungs, axis=0), choice.narrowest, max(choice.best, 0))
+        advance(len(near))
+    return leaders, choices
 
 
 def _smoothed(chosen: np.ndarray, centers: np.ndarray, ladder: np.ndarray) -> np.ndarray:

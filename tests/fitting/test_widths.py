@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import taylor_numpyro as tn
+from taylor_numpyro.diagnostics.truncation import Truncation
 from tests.batches import flags_of, quietly, subset, wave, wave_model
 from tests.curves import CURVES, covered, simulated
 from tests.examples import reference_data
@@ -97,9 +98,23 @@ def test_few_levels_get_windows_too_narrow_to_test_or_else_a_warning():
         chosen(1)
 
 
-def test_neighbors_cannot_vote_a_window_empty():
+@pytest.mark.parametrize("count", [51, 2001])
+def test_neighbors_cannot_vote_a_window_empty(count):
     data = wave(1000)
     data = subset(data, np.abs(data["x"] - 5) > 2)
-    grid = {"x": np.linspace(0, 10, 51)}
+    grid = {"x": np.linspace(0, 10, count)}
     widths = tn.choose_half_width(wave_model(order=3), data, baselines=grid)["x"]
     assert (np.abs(data["x"] - grid["x"][:, None]) <= widths[:, None]).sum(axis=1).min() >= 12
+
+
+def test_crowded_baselines_share_their_work_and_keep_their_windows(monkeypatch):
+    judged, choose = [], Truncation.choose
+    monkeypatch.setattr(Truncation, "choose", lambda *given: judged.append(1) or choose(*given))
+    model, data, crowded = wave_model(order=3), wave(1500), np.linspace(1, 9, 4001)
+    widths = tn.choose_half_width(model, data, baselines={"x": crowded})["x"]
+    assert len(judged) < 400
+    sparse = tn.choose_half_width(model, data, baselines=GRID)["x"]
+    assert np.median(widths[::250] / sparse) == pytest.approx(1, abs=0.05)
+    order = np.random.default_rng(0).permutation(len(crowded))
+    shuffled = tn.choose_half_width(model, data, baselines={"x": crowded[order]})["x"]
+    assert_allclose(shuffled, widths[order])
