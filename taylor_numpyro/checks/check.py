@@ -40,7 +40,7 @@ def check(
         idata: A result of ``fit``, or a batch.
         data: Held-out rows, with their responses. Or the fitted table, to supply ``group``.
         group: A column of labels, such as a store or a batch, whose rows may share their noise.
-        missing: ``"drop"`` leaves the incomplete rows of ``data`` out.
+        missing: ``"drop"`` leaves the incomplete rows of held-out ``data`` out.
 
     Returns:
         A report that prints as text, or as a table in a notebook. ``report[name]`` has a

@@ -68,12 +68,18 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
     gap, complete = climb.gap, rows.fit.model.terms.complete
     if gap and gap.found:
         first, *others = (term_in_words(names, term) for term in gap.terms)
-        if (row := lone_cause(rows.examined(), climb)) is not None:
+        if lone := lone_cause(rows.examined(), climb):
+            row, far = lone
+            fault = "its response lies far from the fit: correct it, or leave it out"
+            if far:
+                fault = (
+                    "its covariates lie far from the others': correct it, or narrow the "
+                    "neighborhood to leave it out"
+                )
             return Verdict(
                 "fail",
-                f"The row at position {rows.positions[row]} alone calls for {first}, and its "
-                "covariates lie far from the others': correct it, or narrow the neighborhood to "
-                "leave it out. A higher order would only bend to meet it.",
+                f"The row at position {rows.positions[row]} alone calls for {first}, and {fault}. "
+                "A higher order would only bend to meet it.",
             )
         step = f"raise the order to {climb.order} or narrow the neighborhood"
         if climb.order > gap.order:

@@ -1,6 +1,7 @@
 """The rows that a check looks at: the fitted ones, or held-out ones."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..diagnostics.examination import ROUNDING
 from ..diagnostics.order import Data, Stated
 from ..fitting.pointwise import conditions, location
 from ..fitting.units import StandardUnits
-from ..model.arguments import suggestion
+from ..model import arguments
 from ..model.columns import read_labels
 from ..model.reading import read_table
 from ..model.table import Table
@@ -76,7 +77,7 @@ class Rows:
         if self.data is None:
             raise ValueError(
                 f"{name!r} is not a covariate, and a result keeps no other columns; pass the table "
-                f"that has it as `data`. {suggestion(name, covariates)}"
+                f"that has it as `data`. {arguments.suggestion(name, covariates)}"
             )
         labels = read_labels(self.data, name, beside=covariates[0])
         if labels.shape != self.table.columns[0].shape:
@@ -100,11 +101,18 @@ def read_rows(fit: Fit, data: Any, missing: str) -> Rows:
     """The rows of ``data``, which count as held out unless all are fitted ones, in any order."""
     if data is None:
         return Rows(fit, fit.table, fit.positions.to_numpy(), False, None)
-    table = read_table(fit.model, data, response=not fit.is_prior, missing=missing, new_groups=True)
-    fit = fit.with_groups(table.model, seed=0)
+    read = functools.partial(
+        read_table, fit.model, data, response=not fit.is_prior, new_groups=True
+    )
+    arguments.choice("missing", missing, ("raise", "drop"))
+    table = read(missing="drop")
     n_fitted = int(_hashes(table).isin(_hashes(fit.table)).sum())
     positions = np.arange(len(table)) if table.kept is None else table.kept
-    return Rows(fit, table, positions, n_fitted < len(table), data, n_fitted)
+    held_out = n_fitted < len(table)
+    # The very table that was fitted may lack the rows that the fit dropped, without asking again.
+    if table.kept is not None and (held_out or not np.array_equal(positions, fit.positions)):
+        read(missing=missing)
+    return Rows(fit.with_groups(table.model, seed=0), table, positions, held_out, data, n_fitted)
 
 
 def _hashes(table: Table) -> pd.Series:

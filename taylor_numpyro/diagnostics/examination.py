@@ -15,7 +15,8 @@ from .order import Climb, Data, LackOfFit, climb, lack_of_fit, scaled
 # Higher terms soak up a drift, so its correlation comes out low and they look more needed.
 _CAUTION = 20
 _MAX_LEVELS = 30  # whose noise is tried
-_LONE_LEVERAGE = 0.9
+_LONE_LEVERAGE, _WILD = 0.9, 4
+_NO_TRACE = 0.1  # a p; real curvature has its largest residual too, but shows without it
 ROUNDING = 1e3 * np.finfo(float).eps
 
 
@@ -94,15 +95,26 @@ def _prepared(data: Data, ascending: np.ndarray) -> tuple[Data, float]:
     return prepared, data.stated.rounding if data.stated else rounding
 
 
-def lone_cause(data: Data, found: Climb) -> int | None:
-    """The one far row without which no term would be missing, as after a typing error."""
-    leverage = np.sum(found.end.basis**2, axis=0)
-    row = int(leverage.argmax())
-    if data.stated or leverage[row] < _LONE_LEVERAGE or leverage.mean() > _LONE_LEVERAGE / 4:
+def lone_cause(data: Data, found: Climb) -> tuple[int, bool] | None:
+    """The one row without which no term would be missing, as after a typing error.
+
+    Also whether it is its covariates that lie far from the others', and not its response.
+    """
+
+    def p_without(row: int) -> float:
+        dx, y, levels = (np.delete(each, row, axis=-1) for each in (data.dx, data.y, data.levels))
+        gap = climb(_prepared(Data(dx, y, data.terms, levels), np.sort(y))[0], np.asarray, 0).gap
+        return gap.p if gap and gap.n_seen and not gap.found else 0
+
+    if data.stated:
         return None
-    dx, y, levels = (np.delete(each, row, axis=-1) for each in (data.dx, data.y, data.levels))
-    gap = climb(_prepared(Data(dx, y, data.terms, levels), np.sort(y))[0], np.asarray, 0).gap
-    return row if gap and gap.n_seen and not gap.found else None
+    leverage, misses = np.sum(found.end.basis**2, axis=0), np.abs(found.start.raw)
+    far, wild = int(leverage.argmax()), int(misses.argmax())
+    if leverage[far] >= _LONE_LEVERAGE >= 4 * leverage.mean() and p_without(far):
+        return far, True
+    if misses[wild] > _WILD * found.start.scale and p_without(wild) > _NO_TRACE:
+        return wild, False
+    return None
 
 
 def _cells(data: Data) -> np.ndarray:

@@ -272,6 +272,32 @@ def test_one_mistyped_covariate_is_named_and_not_taken_for_curvature():
     assert "position 7 alone calls for x1²" in checked(model, data)["order"].message
 
 
+def test_one_wild_response_is_named_but_real_curvature_is_not_blamed_on_a_row():
+    model, wild, curved = line_model(names=("x", "z", "w")), [], []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        data = dict(zip("xzw", rng.normal(4.5, 1.5, (3, 110)), strict=True))
+        y, edge = 1 + 2 * data["x"] + rng.normal(0, 0.5, 110), np.argsort(data["x"])[2]
+        verdict = checked(model, data | {"y": y - 6 * (np.arange(110) == edge)})["order"]
+        if verdict.status == "fail":
+            wild.append(f"position {edge} alone" in verdict.message)
+        bend = 0.04 * (data["x"] - 4.5) ** 3
+        curved.append(checked(model, data | {"y": y + bend})["order"].message)
+    assert len(wild) >= 3
+    assert np.mean(wild) > 0.5
+    assert not any("its response lies far" in message for message in curved)
+
+
+def test_the_fitted_table_may_lack_the_rows_that_the_fit_dropped():
+    data = line_data(60) | {"batch": np.arange(60) % 6}
+    data["y"][3] = np.nan
+    idata = tn.fit(line_model(), data, missing="drop", sampler="exact")
+    assert "on 59 fitted rows" in repr(tn.check(idata, data, group="batch"))
+    for other in (data | {"y": data["y"] + 0.1}, data | {"x": [np.nan, *data["x"][1:]]}):
+        with pytest.raises(ValueError, match="missing values"):
+            tn.check(idata, other)
+
+
 def test_fitted_rows_in_another_order_are_not_held_out():
     model, data = plane(100, 1)
     frame = pd.DataFrame(data)
