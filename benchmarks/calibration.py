@@ -13,6 +13,7 @@ CASES = [  # family, sampler, covariates, rows
     ("student_t", "nuts", "x", 6),
     ("student_t", "nuts", "xz", 60),
     ("student_t", "nuts", "x", 250),
+    ("student_t", "nuts", "xzwv", 60),
 ]
 N_FITS = 1000
 

@@ -77,6 +77,16 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
         stop.set()
 
 
+def map_streams(
+    function: Callable[[Item, np.random.Generator], Result],
+    items: Sequence[Item],
+    rng: np.random.Generator,
+) -> Iterator[Result]:
+    """``map_threads`` with a generator for each item, so that their order changes nothing."""
+    pairs = list(zip(items, rng.spawn(len(items)), strict=True))
+    return map_threads(lambda pair: function(*pair), pairs)
+
+
 def in_background(function: Callable[[], Result]) -> Future[Result]:
     """Start a call on another core."""
     return _workers(os.getpid(), "background").submit(_in_float64, function)

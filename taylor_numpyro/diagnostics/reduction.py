@@ -98,6 +98,11 @@ def triangle(
     return total
 
 
+def triangle_of(columns: np.ndarray) -> np.ndarray:
+    """The same for columns (C, n) that are all at hand."""
+    return triangle(lambda rows: columns[:, rows].copy(), *columns.shape[::-1])
+
+
 def _qr(columns: np.ndarray) -> np.ndarray:
     size = len(columns)
     factored = lapack.dgeqrf(columns.T, lwork=64 * size, overwrite_a=True)[0][:size]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .reduction import triangle
+from .reduction import triangle_of
 
 ALIASED = 1e-7  # what is left of a unit column that the others express
 CLIP = 2.0  # in sds: 99% efficient on normal noise
@@ -57,8 +57,7 @@ def outside(basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 def orthonormal(rest: np.ndarray) -> np.ndarray:
     """A basis for some columns that ``outside`` gave."""
-    upper = triangle(lambda rows: rest[:, rows].copy(), rest.shape[1], len(rest))
-    _, singular, directions = np.linalg.svd(upper)
+    _, singular, directions = np.linalg.svd(triangle_of(rest))
     seen = singular > ALIASED
     return (directions[seen] / singular[seen, None]) @ rest
 

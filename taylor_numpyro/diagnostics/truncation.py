@@ -13,7 +13,7 @@ from scipy.special import fdtrc
 
 from ..polynomial.design import monomials
 from ..polynomial.terms import terms_of
-from .reduction import triangle
+from .reduction import triangle_of
 from .residuals import orthonormal, robust_fit
 
 EXTRA_ORDERS = 2
@@ -115,5 +115,4 @@ class Truncation:
 def _ridged(columns: np.ndarray) -> np.ndarray:
     size, n_rows = columns.shape
     ridge = _RIDGE * np.sqrt(n_rows) * np.eye(size, size - 1)
-    both = np.hstack([columns, ridge])
-    return triangle(lambda rows: both[:, rows], both.shape[1], size)
+    return triangle_of(np.hstack([columns, ridge]))

@@ -10,7 +10,7 @@ from ..model.correlation import as_matrix
 from ..model.density import Arrays, Point, predictor
 from ..model.family import Family
 from .blocks import Blocks
-from .reduction import Reduction, reduce, triangle
+from .reduction import Reduction, reduce, triangle_of
 
 _KNOWN = 10**6  # rows, which pin a reduction's σ at 1
 SOFTENING = 0.04  # a variance: no count's residual then exceeds 5 sds because its mean is tiny
@@ -74,6 +74,5 @@ class Working:
         columns, count = self.weighted(self.arrays.columns), len(self.arrays.columns)
         response = self.target + self.point.coefficients[:count] @ columns
         both = self.pooled(np.vstack([columns, response])) * (self.sigma or 1)
-        upper = triangle(lambda rows: both[:, rows].copy(), both.shape[1], count + 1)
-        found = reduce(upper, self.arrays.prior_mean[:count], n_rows, 1e-200)
+        found = reduce(triangle_of(both), self.arrays.prior_mean[:count], n_rows, 1e-200)
         return found if self.sigma else found._replace(rss=float(_KNOWN), n_rows=np.int64(_KNOWN))

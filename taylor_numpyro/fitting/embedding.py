@@ -88,8 +88,7 @@ def numpyro_model(
     if observed:
         fitted_neighborhood(table)
     model, response = table.model, table.y().copy() if observed else None
-    priors = priors_of(model)
-    arrays = standard_arrays(table.compact(), priors.mean / priors.scale)
+    arrays = standard_arrays(table.compact())
 
     def regression(y: Array = response) -> None:
         point = sample_parameters(model, arrays)[0]
@@ -100,8 +99,7 @@ def numpyro_model(
 
 def prior_arrays(model: TaylorRegression) -> Arrays:
     """Those of one row at the baseline, which is enough to sample the parameters."""
-    priors = priors_of(model)
-    return standard_arrays(at_reference(model, model.center[:, None]), priors.mean / priors.scale)
+    return standard_arrays(at_reference(model, model.center[:, None]))
 
 
 def sample_parameters(model: TaylorRegression, arrays: Arrays) -> tuple[Any, Array]:

@@ -17,7 +17,16 @@ from ..model.table import Table
 from ..results.arrays import SAMPLE_DIMS, Fit
 from ..results.container import Result, pack, unpack
 from ..results.layout import read_result
-from ..runtime import Array, chunks, cpu, map_threads, numerics, random_stream, require_memory
+from ..runtime import (
+    Array,
+    chunks,
+    cpu,
+    map_streams,
+    map_threads,
+    numerics,
+    random_stream,
+    require_memory,
+)
 from .units import table_checksum
 
 _BLOCK_VALUES = 2**15
@@ -97,8 +106,8 @@ def location(fit: Fit, table: Table, rows: slice | None = None) -> np.ndarray:
     def fill(part: slice) -> None:
         design, own = table.design(part), f[part.start - start : part.stop - start]
         np.matmul(design, fit.coefficients.T, out=own)
+        groups = table.groups(part)
         for k, term in enumerate(fit.model.varying):
-            groups = table.groups(part)
             own += (design[:, term] * (groups != TYPICAL))[:, None] * fit.effects[groups, k]
 
     list(map_threads(fill, chunks(stop, 2**21 // max(fit.coefficients.shape), start)))
@@ -115,23 +124,25 @@ def conditions(fit: Fit, table: Table, rows: slice = slice(None)) -> dict[str, A
     return given
 
 
-def responses(fit: Fit, table: Table, rng: np.random.Generator) -> np.ndarray:
-    """A new response at every row and draw, shape (n, S)."""
+def responses(
+    fit: Fit, table: Table, rng: np.random.Generator, f: np.ndarray | None = None
+) -> np.ndarray:
+    """A new response at every row and draw, shape (n, S). ``f`` is their ``location``, if known."""
     family, series = fit.model.family, table.series()
     y = np.empty((len(table), fit.flat.shape[1]))
 
-    def fill(task: tuple[slice, np.random.Generator]) -> None:
-        part, rng = task
+    def fill(part: slice, rng: np.random.Generator) -> None:
         if series is None:
-            y[part] = family.simulate(rng, location(fit, table, part), conditions(fit, table, part))
+            own = location(fit, table, part) if f is None else f[part]
+            y[part] = family.simulate(rng, own, conditions(fit, table, part))
         else:  # A series needs all its rows, so it is split by draws.
             few = fit.take(part)
             given = conditions(few, table) | {"series": series}
-            y[:, part] = family.simulate(rng, location(few, table), given)
+            own = location(few, table) if f is None else f[:, part]
+            y[:, part] = family.simulate(rng, own, given)
 
     along, across = y.shape if series is None else y.shape[::-1]
-    parts = chunks(along, _TASK_VALUES // across)
-    list(map_threads(fill, list(zip(parts, rng.spawn(len(parts)), strict=True))))
+    list(map_streams(fill, chunks(along, _TASK_VALUES // across), rng))
     return y
 
 

@@ -10,7 +10,7 @@ from ..model import arguments
 from ..model.table import Table
 from ..results.arrays import Fit
 from ..results.container import Result
-from ..runtime import chunks, map_threads, numerics, progress_bar, require_memory
+from ..runtime import chunks, map_streams, numerics, progress_bar, require_memory
 from .points import read_points
 from .pointwise import (
     by_sample,
@@ -30,6 +30,7 @@ def predict(
     seed: int = 0,
     quantiles: float | Sequence[float] | None = None,
     new_groups: bool = False,
+    typical_group: bool = False,
     missing: Literal["raise", "drop"] = "raise",
     progress: bool | None = None,
 ) -> xr.Dataset:
@@ -46,6 +47,8 @@ def predict(
             grow with rows times draws.
         new_groups: In a hierarchy, take each label that the fit has not seen as a new group from
             the same population. Without the column, all rows are one new group.
+        typical_group: In a hierarchy, predict for the group whose effects are 0, whatever group
+            the rows name. It lacks the spread among groups that a new one has.
         missing: ``"drop"`` leaves incomplete rows out. Empty rows are always skipped.
         progress: Whether the quantiles show progress. By default they do after two seconds.
 
@@ -65,15 +68,17 @@ def predict(
     """
     levels = None if quantiles is None else _levels(quantiles)
     seed, data = arguments.integer("seed", seed, 0), {} if data is None else data
-    new_groups = arguments.choice("new_groups", new_groups, (False, True))
-    points = read_points(idata, data, missing, seed, new_groups=new_groups)
+    groups = {"new_groups": new_groups, "typical_group": typical_group}
+    if sum(arguments.choice(name, each, (False, True)) for name, each in groups.items()) > 1:
+        raise ValueError("Pass `new_groups` or `typical_group`, not both.")
+    points = read_points(idata, data, missing, seed, **groups)
     n_rows, samples = len(points.table), points.source.samples
 
     def question(fit: Fit, table: Table, progress: bool | None) -> Sequence[np.ndarray]:
         rng = predictive_stream(fit, table, seed)
         if levels is None:
-            y = responses(fit, table, rng)
-            mu = fit.model.family.link.mu(location(fit, table))
+            f = location(fit, table)
+            mu, y = fit.model.family.link.mu(f), responses(fit, table, rng, f)
         else:
             mu, y = quantiles_at(fit, table, levels, rng, progress).mT
         return mu, y, relative_leverage(fit, table)
@@ -114,9 +119,9 @@ def quantiles_at(
         f = location(fit, table, rows)
         yield family.link.mu(f), family.simulate(rng, f, conditions(fit, table, rows)), 1.0, 0.0
 
-    def fill(task: tuple[slice, np.random.Generator]) -> int:
-        rows, found = task[0], []
-        for *both, unit, center in draws_at(rows) if draws_at else simulated(*task):
+    def fill(rows: slice, rng: np.random.Generator) -> int:
+        found = []
+        for *both, unit, center in draws_at(rows) if draws_at else simulated(rows, rng):
             for draws in both:
                 draws.sort(axis=1)
             low, high = np.split(np.array([each[:, ranks] for each in both], float), 2, axis=-1)
@@ -126,7 +131,7 @@ def quantiles_at(
 
     parts = chunks(len(table), min(2 ** (22 if draws_at else 18) // n_draws, 1024))
     with progress_bar(progress, "Predicting", len(table), "row") as bar:
-        for count in map_threads(fill, list(zip(parts, rng.spawn(len(parts)), strict=True))):
+        for count in map_streams(fill, parts, rng):
             bar.update(count)
     return output
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics.reduction import reduce, triangle
+from ..diagnostics.reduction import reduce, triangle, triangle_of
 from ..diagnostics.working import Working
 from ..model.arguments import listing
 from ..model.covariate import within
@@ -62,19 +62,16 @@ def whitening_of(fit: Fit) -> np.ndarray:
         sigma = np.median(fit.noise["sigma"])
         upper = triangle(lambda rows: fitted.standard_columns(rows, sigma), len(fitted), n_terms)
     else:
-        columns = typical_working(fitted, fit.flat.mean(axis=1)).whiten(
-            fitted.standard_columns(slice(None))
-        )
-        upper = triangle(lambda rows: columns[:, rows].copy(), len(fitted), n_terms)
+        working = typical_working(fitted, fit.flat.mean(axis=1))
+        upper = triangle_of(working.whiten(working.arrays.columns))
     reduction = reduce(np.pad(upper, (0, 1)), np.zeros(n_terms), len(fitted), 0.0)
     return (reduction.basis * reduction.conditional(np.float64(1))[1]).T
 
 
 def typical_working(table: Table, values: np.ndarray) -> Working:
     """The working model of some rows, at parameters in the user's units. It needs no response."""
-    priors, family = priors_of(table.model), table.model.family
-    arrays = standard_arrays(table, priors.mean / priors.scale)
-    point = Point.from_flat(values / priors.scale, arrays, family.parameters)
+    arrays, family = standard_arrays(table), table.model.family
+    point = Point.from_flat(values / priors_of(table.model).scale, arrays, family.parameters)
     return Working(type(family), arrays, np.zeros(len(table)), point)
 
 

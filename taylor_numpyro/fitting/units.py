@@ -64,7 +64,7 @@ class StandardUnits:
         """For any model."""
         table, family = self.table, self.model.family
         y = table.outcome() - self.origin[0]
-        arrays = standard_arrays(table, self.prior_mean)
+        arrays = standard_arrays(table, self.origin)
         arrays.given.update(family.tallies(y))
         require_moderate(arrays.columns, y)
         spread = max(np.abs(y).max() / self.model.sigma_scale, 1)
@@ -78,9 +78,11 @@ class StandardUnits:
         return Working(problem.family, problem.arrays, problem.y, point, tested)
 
 
-def standard_arrays(table: Table, prior_mean: np.ndarray) -> Arrays:
-    """Rows for the NumPyro model, given all parameters' prior means in units of their scales."""
+def standard_arrays(table: Table, origin: np.ndarray | float = 0.0) -> Arrays:
+    """Rows for the NumPyro model, whose parameters are measured from ``origin``."""
     model, layout, every = table.model, table.model.parameters, slice(None)
+    priors = priors_of(model)
+    prior_mean = (priors.mean - origin) / priors.scale
     width = layout.n_shared + 2 * len(model.varying)
     require_memory(
         6 * len(table) * (width + 8),
@@ -97,7 +99,7 @@ def standard_arrays(table: Table, prior_mean: np.ndarray) -> Arrays:
     if model.scatter:
         arrays = arrays._replace(scatter=table.for_scatter().standard_columns(every)[1:])
     if model.hierarchy:
-        scales = priors_of(model).scale[layout.slots[GROUP_SD]]
+        scales = priors.scale[layout.slots[GROUP_SD]]
         varying = columns[model.varying] * (scales / model.priors.sd[model.varying])[:, None]
         members, pairs = np.zeros(len(model.hierarchy.known)), np.zeros(len(model.hierarchy.pairs))
         arrays = arrays._replace(

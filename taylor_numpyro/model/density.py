@@ -112,6 +112,11 @@ def predictor(arrays: Arrays, point: Point) -> tuple[Array, Given]:
     return f, given
 
 
+def noise_floor(min_rss: Array, own: dict[str, Array]) -> Array:
+    """What rounding adds to the log density, so that noise-free data have a proper posterior."""
+    return -0.5 * min_rss / own["sigma"] ** 2 if "sigma" in own else 0.0
+
+
 def log_posterior(family: type[Family], arrays: Arrays, y: Array, sites: dict[str, Array]) -> Array:
     """The model's log density up to a constant, at some values for its sites by parameter."""
 

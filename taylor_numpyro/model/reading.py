@@ -27,26 +27,23 @@ def read_table(
     missing: str = "raise",
     noise: bool = True,
     new_groups: bool = False,
+    typical_group: bool = False,
 ) -> Table:
     """Read the model's columns, skipping empty rows and refusing what cannot be used.
 
     The table's own model has the levels of these rows, where the given one leaves them open, and
     any ``new_groups``. Without ``noise`` it reads only what f depends on. Rows may come without
-    a group then, for the typical one, or as one new group.
+    a group then, for the typical one, or as one new group. ``typical_group`` ignores any they have.
     """
     arguments.choice("missing", missing, ("raise", "drop"))
     own, present = dict(model.family.columns) if noise else {}, column_names(data)
-    spelled = {
-        arguments.plain(name) for name in present
-    }  # A near miss is asked for, and hinted at.
-    if (
-        not response and arguments.plain(own.get("times")) not in spelled
-    ):  # Then rows are independent.
-        own.pop("times", None)
+    spelled = set(map(arguments.plain, present))  # A near miss is asked for, and hinted at.
+    if not response and arguments.plain(own.get("times")) not in spelled:
+        own.pop("times", None)  # Then rows are independent.
     names = [*model.inputs, *own.values(), *[model.response] * response]
     group = model.hierarchy.group if model.hierarchy else None
     optional = group is not None and not response and (new_groups or not noise)
-    absent = optional and arguments.plain(group) not in spelled
+    absent = typical_group or (optional and arguments.plain(group) not in spelled)
     read = [name for name in names if not (absent and name == group)]
     labels: dict[str, list[str]] = {name: [] for name in model.labeled if name in read}
     try:
@@ -74,7 +71,9 @@ def _how_to_supply(model: TaylorRegression, spelled: set[str]) -> str:
         if role != "times"
     }
     if model.hierarchy:
-        hints[model.hierarchy.group] = " For a new group, pass new_groups=True to `predict`."
+        hints[model.hierarchy.group] = (
+            " Without it, `predict` needs new_groups=True or typical_group=True."
+        )
     return "".join(hint for name, hint in hints.items() if arguments.plain(name) not in spelled)
 
 

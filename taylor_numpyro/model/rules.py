@@ -36,7 +36,10 @@ def require_columns(
     if not isinstance(linear, Mapping):
         raise TypeError(f"`linear` must map column names to bounds, not {linear!r}.")
     if not covariates:
-        raise ValueError("`covariates` is empty; a model needs at least one.")
+        raise ValueError(
+            "`covariates` is empty, and a model needs at least one. For levels alone, give it a "
+            "constant column and order=0."
+        )
     roles = {
         "the response": [response],
         "a categorical": categoricals,

@@ -54,10 +54,7 @@ def plot_prior(
     (4, 2)
     """
     fit = read_result(prior, prior=True)
-    names, containment = (
-        _row_names(fit, covariates, axes, 2),
-        containment_table(prior, bounds=bounds),
-    )
+    names, containment = _row_names(fit, covariates), containment_table(prior, bounds=bounds)
     ends = None if bounds is None else read_range(fit.model, bounds)
     with numerics():
         rows = read_rows(fit, None, "raise")
@@ -103,8 +100,7 @@ def plot_retrodictive(
             By default all covariates, up to 40, and then all categoricals.
         seed: For the simulated responses.
         missing: ``"drop"`` leaves the incomplete rows of ``data`` out.
-        axes: Axes to draw on, in three columns. By default, those of a new figure. If they have
-            rows for the covariates only, the categoricals are left out.
+        axes: Axes to draw on, in three columns. By default, those of a new figure.
 
     Returns:
         The axes, of shape (1 + covariates + categoricals, 3). Save with
@@ -114,7 +110,7 @@ def plot_retrodictive(
     (4, 3)
     """
     fit = read_result(idata, prior=False)
-    names = _row_names(fit, covariates, axes, 3)
+    names = _row_names(fit, covariates)
     with numerics():
         replicates = Replicates(read_rows(fit, data, missing), seed)
         rows, medians = replicates.rows.at_most(MAX_POINTS), read_setting(fit.model, "at", None)
@@ -160,10 +156,9 @@ def chosen_covariates(
     return names
 
 
-def _row_names(fit: Fit, covariates: Sequence[str] | None, axes: Any, n_columns: int) -> list[str]:
+def _row_names(fit: Fit, covariates: Sequence[str] | None) -> list[str]:
     names = chosen_covariates(fit, covariates, list(fit.model.labeled))
-    complete = covariates is not None or np.size(axes) == n_columns * (1 + len(names))
-    return names if complete else [*names, *fit.model.categoricals]
+    return [*names, *fit.model.categoricals] if covariates is None else names
 
 
 def _grid(fit: Fit, names: list[str], axes: Any, n_columns: int) -> np.ndarray:

@@ -135,23 +135,16 @@ class Fit:
 
     def with_levels(self, given: Any) -> Any:
         """A setting, with the level of each categorical that a group in it has always had."""
-        model, table = self.model, self.table
-        label = (
-            given.get(model.hierarchy.group)
-            if model.hierarchy and isinstance(given, Mapping)
-            else None
-        )
-        if model.hierarchy is None or label is None or np.size(label) > 1:
+        model, groups = self.model, self.model.hierarchy
+        if not (groups and isinstance(given, Mapping)):
             return given
-        own = table.groups() == model.hierarchy.code(
-            f"{model.hierarchy.group!r}", np.ravel(label)[0]
-        )
-        pairs = zip(
-            model.categoricals.items(), table.named(model.categoricals)[:, own], strict=True
-        )
-        return {name: c.known[int(at[0])] for (name, c), at in pairs if len(set(at)) == 1} | dict(
-            given
-        )
+        if (label := given.get(groups.group)) is None or np.size(label) > 1:
+            return given
+        own = self.table.groups() == groups.code(repr(groups.group), np.ravel(label)[0])
+        codes = self.table.named(model.categoricals)[:, own]
+        pairs = zip(model.categoricals.items(), codes, strict=True)
+        levels = {name: each.known[int(at[0])] for (name, each), at in pairs if len(set(at)) == 1}
+        return levels | dict(given)
 
     def with_groups(self, model: TaylorRegression, seed: int) -> "Fit":
         """With effects for the further groups of a model. Each label has its own stream."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..diagnostics.reduction import Reduction
 from ..model.continuous import INVERSE_NU_SCALE, StudentT
-from ..model.density import Arrays, log_posterior
+from ..model.density import Arrays, log_posterior, noise_floor
 from ..polynomial.arrays import namespace
 from ..runtime import Array
 
@@ -70,7 +70,7 @@ def chart_density(point: Array, chart: Chart, rows: Rows) -> Array:
     scales = {"sigma": 1.0, "nu": INVERSE_NU_SCALE}
     arrays = Arrays(rows.columns, chart.prior_mean, scales, {"n_rows": rows.n_rows})
     sites = {"coefficients": offsets, "sigma": sigma, "nu": inverse_nu / INVERSE_NU_SCALE}
-    floor = -0.5 * rows.min_rss / sigma**2
+    floor = noise_floor(rows.min_rss, sites)
     return log_posterior(StudentT, arrays, chart.residuals, sites) + floor + log_jacobian
 
 

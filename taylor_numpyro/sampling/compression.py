@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from ..diagnostics.blocks import Blocks
-from ..diagnostics.reduction import triangle
+from ..diagnostics.reduction import triangle_of
 from ..model.continuous import Normal
 from .problem import General
 
@@ -25,7 +25,7 @@ def compressed(problem: General) -> General:
         blocks = Blocks(arrays.varying * weights, arrays.codes, len(arrays.members))
         parts = blocks.parts(both)
         both -= blocks.rows(parts)
-    within = triangle(lambda rows: both[:, rows].copy(), both.shape[1], len(both))
+    within = triangle_of(both)
     rows = np.vstack([parts.reshape(-1, len(both)), within]).T
     if arrays.varying is not None:
         size, spare = len(arrays.varying), (0, len(within))

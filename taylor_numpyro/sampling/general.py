@@ -8,14 +8,14 @@ import jax
 import numpy as np
 
 from ..model.correlation import times
-from ..model.density import Arrays, Point, log_posterior
+from ..model.density import Arrays, Point, log_posterior, noise_floor
 from ..model.family import Family
 from ..model.parameters import GROUP_CORR, GROUP_EFFECT, GROUP_SD
-from ..runtime import Array, chunks, map_threads, padded_length
+from ..runtime import Array, chunks, map_streams, padded_length
 from .chains import Run
 from .compression import compressed
 from .ladder import rung_for_rows, sample_each
-from .laplace import Laplace, noise_floor
+from .laplace import Laplace
 from .nuts import Target
 from .problem import Deliver, Draws, General, Settings
 from .profiles import peak
@@ -65,7 +65,7 @@ class _Potential:
         sites = {"coefficients": point.coefficients, **point.own}
         sites |= {GROUP_SD: point.group_sd, GROUP_CORR: point.partials, GROUP_EFFECT: point.effects}
         density = log_posterior(self.family, data.arrays, data.y, sites)
-        return -(density + noise_floor(data.min_rss, point) + log_jacobian)
+        return -(density + noise_floor(data.min_rss, point.own) + log_jacobian)
 
 
 class _Posterior:
@@ -89,13 +89,13 @@ class _Posterior:
         self.least_rung = 0 if exact else max(rung_for_rows(problem.n_rows, shared), bent)
         self.starts = np.array([self._start() for _ in range(settings.chains)])
 
-    def _points(self, position: np.ndarray) -> tuple[Point, np.ndarray]:
+    def _points(self, position: np.ndarray) -> Point:
         """Without the groups that pad it, and with the effects in the units of a ``Point``."""
-        point, log_jacobian = self.transport.unfold(self.problem.arrays, position)
+        point = self.transport.unfold(self.problem.arrays, position)[0]
         if point.effects is not None:
             scores = point.effects[:, : len(self.problem.arrays.members)]
             point = point._replace(effects=times(point.root, scores))
-        return point, log_jacobian
+        return point
 
     def _start(self) -> np.ndarray:
         """A random position, drawn in until it is clear of any wall, as behind counts of 0."""
@@ -103,7 +103,7 @@ class _Posterior:
         if not self.laplace.linear:
             lowest = self.laplace.height(self.peak.point) - 10 - len(position)
             for _ in range(10):
-                point = self._points(position[:, None])[0]
+                point = self._points(position[:, None])
                 if self.laplace.height(jax.tree.map(lambda each: each[..., 0], point)) > lowest:
                     break
                 position /= 2
@@ -118,13 +118,13 @@ class _Posterior:
         layout = len(problem.arrays.columns), problem.own
         values = np.empty((len(self.peak.point.flat(*layout)), flat.shape[1]))
 
-        def fill(task: tuple[slice, np.random.Generator]) -> None:
-            own = flat[:, task[0]]
-            rest = task[1].standard_normal((self.transport.size - len(own), own.shape[1]))
-            values[:, task[0]] = self._points(np.vstack([own, rest]))[0].flat(*layout)
+        def fill(part: slice, rng: np.random.Generator) -> None:
+            own = flat[:, part]
+            rest = rng.standard_normal((self.transport.size - len(own), own.shape[1]))
+            values[:, part] = self._points(np.vstack([own, rest])).flat(*layout)
 
         parts = chunks(flat.shape[1], max(_UNFOLDED_VALUES // self.transport.size, 16))
-        list(map_threads(fill, list(zip(parts, self.rng.spawn(len(parts)), strict=True))))
+        list(map_streams(fill, parts, self.rng))
         typical = Point.from_flat(values.mean(axis=1), problem.arrays, problem.own)
         working, values = self.laplace.working(typical), values.reshape(1, -1, *position.shape[1:])
         sigma = values[:, layout[0]] if working.sigma else np.ones(values[:, 0].shape)

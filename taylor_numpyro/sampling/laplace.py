@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from ..diagnostics.reduction import triangle
+from ..diagnostics.reduction import triangle_of
 from ..diagnostics.working import Working
 from ..model.continuous import Normal
 from ..model.correlation import as_matrix
-from ..model.density import Arrays, Point, predictor
+from ..model.density import Arrays, Point, noise_floor, predictor
 from ..polynomial.arrays import namespace
 from ..runtime import Array
 from .problem import General
@@ -103,7 +103,8 @@ class Laplace:
             standard += [point.group_sd, point.partials, scores]
         with np.errstate(over="ignore", invalid="ignore"):
             total = problem.family.log_total(*predictor(self.arrays, point), problem.y)
-            total += noise_floor(problem.min_rss, point) - sum(np.vdot(z, z) for z in standard) / 2
+            total += noise_floor(problem.min_rss, point.own)
+            total -= sum(np.vdot(z, z) for z in standard) / 2
         return -np.inf if np.isnan(total) else float(total)
 
     def _scored(self, working: Working) -> tuple[Point, np.ndarray]:
@@ -145,13 +146,7 @@ class Laplace:
         return start, height, 0.0
 
 
-def noise_floor(min_rss: Array, point: Point) -> Array:
-    """What rounding adds to the log density, so that noise-free data have a proper posterior."""
-    return -0.5 * min_rss / point.own["sigma"] ** 2 if "sigma" in point.own else 0.0
-
-
 def _ridge(both: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Regress the last column on the others, under standard priors about ``pull``."""
-    both = np.hstack([both, np.vstack([np.eye(len(pull)), pull])])
-    upper = triangle(lambda rows: both[:, rows], both.shape[1], len(both))
+    upper = triangle_of(np.hstack([both, np.vstack([np.eye(len(pull)), pull])]))
     return lapack.dtrtrs(upper[:-1, :-1], upper[:-1, -1])[0], upper[:-1, :-1]

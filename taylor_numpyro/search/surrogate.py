@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
-from ..diagnostics.reduction import outlier_roots, triangle
+from ..diagnostics.reduction import outlier_roots, triangle_of
 from ..polynomial.design import monomials
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import count_terms, terms_of
@@ -94,8 +94,7 @@ def fitted(u: np.ndarray, y: np.ndarray, sizes: np.ndarray, robust: bool) -> Sur
         sds, parts = np.append(level_sd, trial.sizes[1:-1])[orders], trial.variances(u)
         errors = np.sqrt(parts.sum(axis=0)) / weights
         scaled = np.column_stack([design * sds, y]) / errors[:, None]
-        both = np.vstack([scaled, np.eye(len(sds), len(sds) + 1)])
-        upper = triangle(lambda rows: both[rows].T, *both.shape)
+        upper = triangle_of(np.vstack([scaled, np.eye(len(sds), len(sds) + 1)]).T)
         spread = solve_triangular(upper[:-1, :-1], np.eye(len(sds)), check_finite=False)
         mean = spread @ upper[:-1, -1]
         residuals = scaled[:, -1] - scaled[:, :-1] @ mean

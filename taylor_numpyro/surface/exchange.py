@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ..diagnostics.reduction import triangle
+from ..diagnostics.reduction import triangle_of
 
 
 def most_informative(
@@ -16,10 +16,10 @@ def most_informative(
     and then each is exchanged for the best one given the others, up to ``passes`` times.
     """
     size = candidates.shape[1]
-    known, weights = _upper(np.vstack([np.eye(size), planned])), _upper(targets)
+    known, weights = triangle_of(np.vstack([np.eye(size), planned]).T), triangle_of(targets.T)
 
     def best(others: list[int]) -> int:
-        upper = _upper(np.vstack([known, candidates[others]]))
+        upper = triangle_of(np.vstack([known, candidates[others]]).T)
         whitened = solve_triangular(upper, candidates.T, trans="T", check_finite=False)
         moved = solve_triangular(upper, weights.T, trans="T", check_finite=False).T @ whitened
         return int(np.argmax(np.sum(moved**2, axis=0) / (1 + np.sum(whitened**2, axis=0))))
@@ -34,7 +34,3 @@ def most_informative(
         if picks == before:
             break
     return picks
-
-
-def _upper(rows: np.ndarray) -> np.ndarray:
-    return triangle(lambda part: rows[part].T.copy(), *rows.shape)

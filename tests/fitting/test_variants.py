@@ -139,6 +139,18 @@ def test_new_groups_are_drawn_from_the_population_when_asked_for():
     assert_allclose(np.cov(scores.reshape(-1, 3).T), np.eye(3), atol=0.1)
 
 
+def test_the_typical_group_has_the_polynomial_and_only_the_rows_noise():
+    idata = fitted("hierarchy")[0]
+    with pytest.raises(ValueError, match="typical_group=True"):
+        tn.predict(idata, {"x": 2, "z": 0.5})
+    for rows in ({"x": 2, "z": 0.5}, {"x": 2, "z": 0.5, "store": "1"}):
+        found = tn.predict(idata, rows, typical_group=True)
+        assert_allclose(found["mu"], tn.posterior_polynomial(idata)([[1.0, 0.5]]))
+    assert_allclose(((found["y"] - found["mu"]) / idata.posterior["sigma"]).std(), 1, atol=0.05)
+    with pytest.raises(ValueError, match="not both"):
+        tn.predict(idata, rows, typical_group=True, new_groups=True)
+
+
 def test_a_lognormal_reading_is_traced_back():
     x = np.linspace(0, 2, 50)
     data = {"x": x, "y": np.exp(x + np.random.default_rng(0).normal(0, 0.05, 50))}

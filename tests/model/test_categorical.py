@@ -124,7 +124,7 @@ def test_a_bound_that_is_too_tight_is_named():
 def test_the_prior_of_a_shift_has_its_bound():
     prior = tn.sample_prior(model(levels=["a", "b"]), draws=20_000)
     assert (abs(prior.prior["shift"]) > 10).mean() == pytest.approx(0.02, abs=0.004)
-    assert tn.plot_prior(prior).shape == (2, 2)
+    assert tn.plot_prior(prior).shape == (3, 2)
     with pytest.raises(ValueError, match="needs its `levels`"):
         tn.sample_prior(model())
     assert "shift[machine=...]  ±10" in repr(model())
@@ -137,7 +137,7 @@ def test_plots_move_the_rows_to_the_level_shown():
     assert_allclose(y, 4 + 2 * x, atol=0.05)
     assert ax.get_title("right") == "at machine b"
     assert tn.binned_table(idata, "machine")["level"].tolist() == ["a", "b", "c"]
-    assert tn.plot_retrodictive(idata).shape == (2, 3)
+    assert tn.plot_retrodictive(idata).shape == (3, 3)
     assert len(tn.plot_terms(idata)) == 5
 
 

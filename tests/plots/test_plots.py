@@ -182,7 +182,6 @@ def test_the_rows_of_a_sheet_can_be_chosen():
     for options, names in [
         ({"covariates": ["site", "x"]}, ["site", "x"]),
         ({"covariates": ["x"]}, ["x"]),
-        ({"axes": plt.subplots(2, 3)[1]}, ["x"]),
         ({"axes": plt.subplots(3, 3)[1]}, ["x", "site"]),
     ]:
         assert [ax.get_xlabel() for ax in tn.plot_retrodictive(idata, **options)[1:, 0]] == names

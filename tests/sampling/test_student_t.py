@@ -24,7 +24,7 @@ def fitted(model, data, expected=(), **options):
     return idata
 
 
-@pytest.mark.parametrize("case", ["heavy tails", "normal data", "twenty rows"])
+@pytest.mark.parametrize("case", ["heavy tails", "normal data", "twenty rows", "21 terms"])
 def test_it_matches_a_long_run_of_plain_numpyro(case):
     model, data = MODEL, line_data(20 if case == "twenty rows" else 250)
     if case == "heavy tails":
@@ -33,6 +33,11 @@ def test_it_matches_a_long_run_of_plain_numpyro(case):
         model = tn.TaylorRegression(
             "y", covariates, 1, tn.ContainmentPrior.from_range(-20, 20), family="student_t"
         )
+    if case == "21 terms":  # Past 16 dimensions the ladder starts a rung lower.
+        rng = np.random.default_rng(0)
+        data = {name: rng.uniform(0, 9, 100) for name in "abcde"}
+        model = line_model(family="student_t", names=tuple(data))
+        data["y"] = 1 + 2 * data["a"] + 0.5 * rng.standard_t(3, 100)
     with jax.numpy_rank_promotion("allow"):
         reference = student_t_nuts(model, data)
     assert largest_error(fitted(model, data, draws=4000), reference) < 4.5
