@@ -51,6 +51,12 @@ class Pooling(NamedTuple):
     def log_determinant(self) -> float:
         return np.log1p(self.singular**2).sum()
 
+    @property
+    def leverage(self) -> np.ndarray:
+        """The share of each row's own noise that its group's effects take up, shape (N,)."""
+        loads = self.left * (self.singular / np.sqrt(1 + self.singular**2)).mT
+        return np.sum(self.blocks.rows(loads) ** 2, axis=0)
+
     def whiten(self, columns: np.ndarray, parts: np.ndarray | None = None) -> np.ndarray:
         """Make it the identity, while changing each row as little as possible."""
         parts = self.blocks.parts(columns) if parts is None else parts

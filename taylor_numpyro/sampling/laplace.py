@@ -66,6 +66,7 @@ class Laplace:
         self.n_scales = len(self.logged)
         self.linear = issubclass(problem.family, Normal) and self.arrays.scatter is None
         self.scaled = "sigma" in self.arrays.scales and "errors" not in self.arrays.given
+        self._last: Working | None = None
 
     def first(self, log_scales: np.ndarray) -> Conditional:
         """The mode, without a start."""
@@ -77,7 +78,7 @@ class Laplace:
     def at(self, log_scales: np.ndarray, start: Point) -> Conditional:
         """The mode, from the coefficients and effects of a point."""
         point = with_scales(self.arrays, log_scales, start.coefficients, start.effects)
-        height = -np.inf if self.linear else self.height(point)
+        height = -np.inf if self.linear else self._objective(point)
         for _ in range(_ITERATIONS):
             working = self.working(point)
             goal, upper = self._scored(working)
@@ -87,12 +88,15 @@ class Laplace:
         log_density = height + log_scales @ self.logged - np.log(np.abs(upper.diagonal())).sum()
         log_weight = 0.0
         if pooling := working.pooling:
-            log_density -= pooling.log_determinant / 2
+            log_density -= pooling.log_determinant / 2 * (self.arrays.scatter is None)
             log_weight = np.log(np.sum(pooling.blocks.upper**2) + 1e-300)
         return Conditional(log_scales, point, upper, log_weight, log_density)
 
     def working(self, point: Point) -> Working:
-        return Working(self.problem.family, self.arrays, self.problem.y, point)
+        """The last one is kept, since a point that is accepted is asked for again."""
+        if self._last is None or self._last.point is not point:
+            self._last = Working(self.problem.family, self.arrays, self.problem.y, point)
+        return self._last
 
     def height(self, point: Point) -> float:
         """The NumPyro model's log density, up to a constant."""
@@ -106,6 +110,18 @@ class Laplace:
             total += noise_floor(problem.min_rss, point.own)
             total -= sum(np.vdot(z, z) for z in standard) / 2
         return -np.inf if np.isnan(total) else float(total)
+
+    def _objective(self, point: Point) -> float:
+        """The height, with the volume about the effects if a scatter model can change that.
+
+        Without it, σ would fall toward 0 wherever the effects can pass through the rows.
+        """
+        height = self.height(point)
+        if self.arrays.scatter is None or not self.n_varying or not np.isfinite(height):
+            return height
+        pooling = self.working(point).pooling
+        assert pooling is not None
+        return height - pooling.log_determinant / 2
 
     def _scored(self, working: Working) -> tuple[Point, np.ndarray]:
         """Where a full step leads, and the root of the precision."""
@@ -122,7 +138,9 @@ class Laplace:
             # Residuals after the step, since those before it may be of any size.
             residuals = working.residuals - (step @ both[:-1] if pooling is None else 0)
             share = np.sqrt(2) * (Normal.own_sd(working.given) / working.sd) ** 2
-            scores = np.vstack([arrays.scatter * share, (residuals**2 - 1) / np.sqrt(2)])
+            free = np.maximum(1 - pooling.leverage, 1e-6) if pooling else 1.0
+            excess = (residuals**2 / free - 1) / np.sqrt(2)
+            scores = np.vstack([arrays.scatter * share, excess]) * np.sqrt(free)
             more, upper[count:, count:] = _ridge(scores, pull[count:])
             step = np.append(step, more / max(1, np.abs(more @ arrays.scatter).max() / _SAFE_MOVE))
         return point._replace(coefficients=point.coefficients + step, effects=effects), upper
@@ -131,7 +149,7 @@ class Laplace:
         """The first point on the way back from the goal that is higher, its height and the gain."""
         start, share, trial = working.point, 1.0, goal
         for _ in range(_HALVINGS):
-            if (found := self.height(trial)) >= height - _GROUP_TOLERANCE / 10:
+            if (found := self._objective(trial)) >= height - _GROUP_TOLERANCE / 10:
                 return trial, found, found - height
             if share == 1 and self.problem.family.discrete:
                 move = np.abs(predictor(self.arrays, goal)[0] - working.f).max()

@@ -16,7 +16,8 @@ def peak(laplace: Laplace) -> tuple[Conditional, np.ndarray]:
     """The highest point that was found, and a lower triangular root of the covariance there."""
     found, spread = _climb(laplace, laplace.first(-1.0 * laplace.logged))
     surprise = found.point.coefficients - laplace.arrays.prior_mean
-    strained = surprise @ surprise > 2 * len(surprise) + 10 or np.any(found.log_scales > 1)
+    beyond = found.log_scales[laplace.logged] > 1
+    strained = surprise @ surprise > 2 * len(surprise) + 10 or beyond.any()
     if laplace.n_scales and strained:  # Either the prior is wrong, or the noise is huge.
         last = np.eye(laplace.n_scales)[-1]
         others = [laplace.at(found.log_scales + d * last, found.point) for d in range(-12, 9)]

@@ -8,7 +8,11 @@ import pytest
 from scipy import special, stats
 
 import taylor_numpyro as tn
+from taylor_numpyro.fitting.units import StandardUnits
+from taylor_numpyro.model.reading import read_table
 from taylor_numpyro.sampling import devices
+from taylor_numpyro.sampling.laplace import Laplace
+from taylor_numpyro.sampling.profiles import peak
 from tests.calibration import variant_p_values
 from tests.examples import fit_and_warnings, line_data, line_model, reference_data
 from tests.references import mcse
@@ -133,3 +137,23 @@ def test_mcycle_is_fitted_better_with_a_model_for_the_scatter():
         table = az.compare({name: tn.with_log_likelihood(each) for name, each in fits.items()})
     assert table.index[0] == "uneven"
     assert abs(table["elpd_diff"]["even"]) > 2 * table["dse"]["even"]
+
+
+def test_a_scatter_model_is_centered_with_the_effects_integrated_out():
+    """With four rows a group, two effects take up half of the noise, and most of it at the ends."""
+    rng, group, x = np.random.default_rng(0), np.arange(400) // 4, np.tile([-1, -0.3, 0.3, 1], 100)
+    effects = rng.normal(0, 1, (2, 100))[:, group]
+    y = effects[0] + effects[1] * x + 0.1 * np.exp(0.5 * x) * rng.normal(size=400)
+    model = tn.TaylorRegression(
+        "y",
+        {"x": tn.Covariate(0, 1)},
+        1,
+        tn.ContainmentPrior((-3, 3), 3, sigma=1),
+        scatter=tn.Scatter(1, delta_f=2),
+        hierarchy=tn.Hierarchy("g", 3, terms={"x": 3}, correlated=False),
+    )
+    data = {"x": x, "g": group, "y": y}
+    problem = StandardUnits(read_table(model, data, response=True)).general
+    center = peak(Laplace(problem))[0].point.coefficients[-1] * 2 / 2.33
+    draws = tn.fit(model, data).posterior["scatter_beta1"]
+    assert abs(center - draws.mean()) < 0.5 * draws.std()
