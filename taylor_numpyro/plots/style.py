@@ -1,6 +1,7 @@
 """What all plots share: figures, ribbons and text. Every color differs in lightness too."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ _LOG_AXIS = 30  # a factor
 # In inches. A fixed layout draws twice as fast as one that Matplotlib solves for.
 _PANEL, _GAP, _TOP = (3.0, 1.9), (1.0, 0.85), 0.75
 _LETTER, _LINE = 0.09, 0.11  # in inches: a tick's letter, and the least room for a turned label
+_TITLE_LETTER = 0.07  # in inches, with the spaces
 _LONGEST = 25  # letters
 
 
@@ -98,7 +100,10 @@ def key(axes: np.ndarray, ours: bool) -> None:
 
 
 def label(ax: Axes, title: str, x: str, y: str, x_ticks: int = 5) -> None:
-    """Name a panel and its axes. A user's `$` stays a `$`."""
+    """Name a panel and its axes. A user's `$` stays a `$`, and a long title takes two lines."""
+    title = textwrap.fill(
+        title, max(int(_inches(ax) / _TITLE_LETTER), _LONGEST), max_lines=2, placeholder="…"
+    )
     ax.set_title(title, loc="right", y=1, fontsize="medium", **AS_TYPED)
     ax.set_xlabel(x, **AS_TYPED)
     ax.set_ylabel(y, **AS_TYPED)

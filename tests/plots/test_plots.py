@@ -220,3 +220,18 @@ def test_ribbons_darken_inward_in_grayscale():
         0.11,
     ]
     assert np.diff(grays).max() < -0.08
+
+
+def test_a_long_level_keeps_the_title_within_its_own_panel():
+    rng, levels = np.random.default_rng(0), ["the old east line, rebuilt after the flood", "new"]
+    data = {"x": rng.normal(size=60), "pressure": rng.normal(size=60), "y": rng.normal(size=60)}
+    model = tn.TaylorRegression(
+        "y",
+        {"x": tn.Covariate(0, 1), "pressure": tn.Covariate(0, 1)},
+        1,
+        tn.ContainmentPrior((-3, 3), 3, sigma=3),
+        categoricals={"machine": tn.Categorical(levels[0], 3)},
+    )
+    ax = tn.plot_retrodictive(tn.fit(model, data | {"machine": levels * 30}))[1, 0]
+    assert ax.get_title("right").endswith("flood")
+    assert ax._right_title.get_window_extent().width < 1.1 * ax.bbox.width
