@@ -21,6 +21,7 @@ from .prior_verdict import prior_verdict
 from .report import Report, Verdict
 from .residual_verdicts import residual_verdicts
 from .rows import Rows, read_rows
+from .wild_row import wild_row_verdicts
 
 _MAX_VALUES = 2**23  # rows × terms of the next order, held at once
 _MAX_ROWS = 400_000
@@ -71,6 +72,7 @@ def _report(given: Rows, group: str | None = None) -> Report:
     groups = None if group is None else _codes(rows.column(group))
     findings = examine(rows.examined(), rows.fit.model.family.heaviest, groups)
     verdicts = residual_verdicts(rows, findings, group)
+    verdicts |= wild_row_verdicts(rows, verdicts)
     if rows.held_out:
         verdicts |= held_out_verdicts(rows, verdicts)
     verdicts["prior"] = prior_verdict(rows, findings, verdicts)

@@ -162,7 +162,7 @@ def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
         f"The tails are heavier than the {family.name} family allows: {step}. The "
         f"residuals look like a Student-t with ν of roughly {nu:g} "
         f"({chance(tails.p)}), and the farthest, at position {rows.positions[tails.farthest]}, is "
-        f"{tails.distance:.3g} scales out.",
+        f"{tails.distance:.3g} scales out. Correct it if it is a mistake.",
     )
 
 

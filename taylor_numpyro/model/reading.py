@@ -46,10 +46,16 @@ def read_table(
     absent = typical_group or (optional and arguments.plain(group) not in spelled)
     read = [name for name in names if not (absent and name == group)]
     labels: dict[str, list[str]] = {name: [] for name in model.labeled if name in read}
+    # A column of groups that is ignored still counts the rows.
+    ignored: dict[str, list[str]] = {name: [] for name in {*names} - {*read} if name in present}
     try:
-        columns = read_columns(data, read, model.response, labels)
+        columns = read_columns(data, [*read, *ignored], model.response, labels | ignored)[
+            : len(read)
+        ]
     except ValueError as error:
-        raise ValueError(f"{error}{'' if response else _how_to_supply(model, spelled)}") from None
+        lacking = next((name for name in read if name not in present), "")
+        asked = not response and arguments.plain(lacking) not in spelled
+        raise ValueError(f"{error}{_how_to_supply(model, lacking) * asked}") from None
     kept = _complete_rows(read, columns, missing)
     if absent and group:
         labels |= {group: [NEW_GROUP]} if new_groups else {}
@@ -64,7 +70,7 @@ def read_table(
     return _with_levels(table, labels, new_groups) if labels else table
 
 
-def _how_to_supply(model: TaylorRegression, spelled: set[str]) -> str:
+def _how_to_supply(model: TaylorRegression, column: str) -> str:
     hints = {
         name: f" A new response needs its {role}; one number serves all rows, and mu is the same."
         for role, name in model.family.columns.items()
@@ -74,7 +80,7 @@ def _how_to_supply(model: TaylorRegression, spelled: set[str]) -> str:
         hints[model.hierarchy.group] = (
             " Without it, `predict` needs new_groups=True or typical_group=True."
         )
-    return "".join(hint for name, hint in hints.items() if arguments.plain(name) not in spelled)
+    return hints.get(column, "")
 
 
 def _require_support(table: Table, given: dict[str, np.ndarray]) -> None:

@@ -26,7 +26,8 @@ _LOG_AXIS = 30  # a factor
 # In inches. A fixed layout draws twice as fast as one that Matplotlib solves for.
 _PANEL, _GAP, _TOP = (3.0, 1.9), (1.0, 0.85), 0.75
 _LETTER, _LINE = 0.09, 0.11  # in inches: a tick's letter, and the least room for a turned label
-_TITLE_LETTER = 0.07  # in inches, with the spaces
+_TEXT_LETTER = 0.07  # in inches, with the spaces
+_OVERHANG = 8  # letters of a y axis's name that fit above and below its panel
 _LONGEST = 25  # letters
 
 
@@ -100,13 +101,12 @@ def key(axes: np.ndarray, ours: bool) -> None:
 
 
 def label(ax: Axes, title: str, x: str, y: str, x_ticks: int = 5) -> None:
-    """Name a panel and its axes. A user's `$` stays a `$`, and a long title takes two lines."""
-    title = textwrap.fill(
-        title, max(int(_inches(ax) / _TITLE_LETTER), _LONGEST), max_lines=2, placeholder="…"
-    )
+    """Name a panel and its axes. A user's `$` stays a `$`, and long text is made to fit."""
+    across, up = (max(int(size / ax.figure.dpi / _TEXT_LETTER), _LONGEST) for size in ax.bbox.size)
+    title = textwrap.fill(title, across, max_lines=2, placeholder="…")
     ax.set_title(title, loc="right", y=1, fontsize="medium", **AS_TYPED)
-    ax.set_xlabel(x, **AS_TYPED)
-    ax.set_ylabel(y, **AS_TYPED)
+    ax.set_xlabel(_shortened(x, across), **AS_TYPED)
+    ax.set_ylabel(_shortened(y, up + _OVERHANG), **AS_TYPED)
     ax.spines[["top", "right"]].set_visible(False)
     for axis, count in ((ax.xaxis, x_ticks), (ax.yaxis, 5)):
         if type(axis.get_major_locator()) is AutoLocator:
@@ -126,9 +126,8 @@ def room_for_levels(levels: Sequence[str], width: float = _PANEL[0]) -> float:
 
 
 def name_levels(ax: Axes, levels: pd.Series) -> None:
-    """A tick for each level. A long name loses its middle; if two then agree, all get their row."""
-    half = _LONGEST // 2
-    names = [name if len(name) <= _LONGEST else f"{name[:half]}…{name[-half:]}" for name in levels]
+    """A tick for each level. If two names agree once shortened, all get their row."""
+    names = [_shortened(name, _LONGEST) for name in levels]
     if len(set(names)) < len(names):
         names = [f"{row}: {name}" for row, name in zip(levels.index, names, strict=True)]
     look: dict[str, Any] = {}
@@ -136,6 +135,11 @@ def name_levels(ax: Axes, levels: pd.Series) -> None:
         look = {"rotation": 90, "fontsize": min(9, 68 * _inches(ax) / len(names))}
     ax.set_xticks(range(len(names)), names, **look, **AS_TYPED)
     ax.set_xlim(-0.6, len(names) - 0.4)
+
+
+def _shortened(name: str, most: int) -> str:
+    half = (most - 1) // 2
+    return name if len(name) <= most else f"{name[:half]}…{name[-half:]}"
 
 
 def _inches(ax: Axes) -> float:

@@ -15,7 +15,7 @@ from ..runtime import Array, chunks, map_streams, padded_length
 from .chains import Run
 from .compression import compressed
 from .ladder import rung_for_rows, sample_each
-from .laplace import Laplace
+from .laplace import Conditional, Laplace
 from .nuts import Target
 from .problem import Deliver, Draws, General, Settings
 from .profiles import peak
@@ -40,6 +40,11 @@ def sample_general(
     for each in posteriors:
         shape = each.transport.size, settings.chains, settings.draws
         deliver(each.draws(each.rng.standard_normal(shape), {}))
+
+
+def mode_of(problem: General) -> Conditional:
+    """The mode at the peak of the scales' marginal density."""
+    return peak(Laplace(compressed(problem)))[0]
 
 
 def strains_of(problem: General) -> np.ndarray:

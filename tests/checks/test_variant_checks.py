@@ -95,3 +95,31 @@ def test_held_out_rows_may_be_of_new_groups():
     idata = tn.fit(MODELS["hierarchy"], train)
     assert tn.check(idata, test)["order"].status == "pass"
     assert tn.check(idata, test | {"y": test["y"] + 20})["order"].status == "fail"
+
+
+@pytest.mark.parametrize("row", [0, 30, 59])
+@pytest.mark.parametrize("kind", ["poisson", "scatter", "hierarchy"])
+def test_a_typing_error_is_named_and_fails_nothing_else(kind, row):
+    rng, x, store = np.random.default_rng(1), np.linspace(-1, 1, 60), np.arange(60) // 5
+    y, changes = 5 + x + 0.3 * rng.normal(size=60), {"scatter": tn.Scatter(1, 2)}
+    prior = tn.ContainmentPrior((0, 10), 5, sigma=None if kind == "poisson" else 2)
+    if kind == "poisson":  # The last row has so much exposure that the fit follows it.
+        hours = np.append(np.ones(59), 30)
+        y, changes = rng.poisson(hours * np.exp(3 + x)), {"family": tn.Poisson("hours")}
+    elif kind == "hierarchy":
+        y, changes = y + rng.normal(size=12)[store], {"hierarchy": tn.Hierarchy("store", 3)}
+    y[row] *= 100
+    data = {"x": x, "y": y, "store": store, "hours": hours if kind == "poisson" else 1}
+    model = tn.TaylorRegression("y", {"x": tn.Covariate(0, 1)}, 1, prior, **changes)
+    report = tn.check(fit_and_warnings(model, data)[0])
+    assert set(report.failed) - {"convergence"} == {"tails"}
+    assert f"response at position {row} is" in report["tails"].message
+
+
+def test_a_row_too_precise_for_the_others_to_predict_is_not_called_wild():
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 60)
+    hours = np.where(np.arange(60) == 30, 1e6, 1)
+    data = {"x": x, "hours": hours, "y": rng.poisson(hours * np.exp(3 + x + x**2 / 2))}
+    prior, family = tn.ContainmentPrior((0, 10), 5), tn.Poisson("hours")
+    model = tn.TaylorRegression("y", {"x": tn.Covariate(0, 1)}, 1, prior, family=family)
+    assert tn.check(tn.fit(model, data)).failed[0] == "order"

@@ -147,6 +147,10 @@ def test_the_typical_group_has_the_polynomial_and_only_the_rows_noise():
         found = tn.predict(idata, rows, typical_group=True)
         assert_allclose(found["mu"], tn.posterior_polynomial(idata)([[1.0, 0.5]]))
     assert_allclose(((found["y"] - found["mu"]) / idata.posterior["sigma"]).std(), 1, atol=0.05)
+    two = tn.predict(idata, rows | {"store": ["1", None]}, typical_group=True)
+    assert_allclose(two["mu"], found["mu"].values.repeat(2, axis=-1))
+    with pytest.raises(ValueError, match=r"^(?!.*typical_group).*'z'"):
+        tn.predict(idata, {"x": 2}, typical_group=True)
     with pytest.raises(ValueError, match="not both"):
         tn.predict(idata, rows, typical_group=True, new_groups=True)
 
