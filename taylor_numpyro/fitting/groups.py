@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..model import arguments
+from ..model.categorical import label_text
 from ..model.columns import read_labels
 from ..model.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression
@@ -117,13 +118,13 @@ def _storable(labels: pd.Index, group: str) -> pd.Index:
             f"Column {group!r} holds {text[text.duplicated()][0]!r} in two types, such as a number "
             "and text; convert it to one."
         )
-    return text.str.strip().astype(object)
+    return pd.Index(list(map(label_text, labels)), dtype=object)
 
 
 def find_groups(labels: pd.Index, wanted: Any) -> np.ndarray:
     """Where each wanted label stands among a batch's."""
     wanted = list(wanted)
-    asked: Any = [str(each).strip() for each in wanted] if labels.dtype.kind == "O" else wanted
+    asked: Any = list(map(label_text, wanted)) if labels.dtype.kind == "O" else wanted
     if labels.dtype.kind == "M":
         asked = pd.to_datetime(wanted, errors="coerce")
     places = labels.get_indexer(asked)

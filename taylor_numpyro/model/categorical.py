@@ -1,6 +1,7 @@
 """A column of labels, such as a block or a machine, whose levels shift the polynomial."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -112,7 +113,7 @@ def label_text(label: Any) -> str:
         label = label.astype("datetime64[us]").item()
     if isinstance(label, float | np.floating) and label % 1 == 0:
         return str(int(label))
-    return str(label).strip().removesuffix(" 00:00:00")
+    return unicodedata.normalize("NFC", str(label)).strip().removesuffix(" 00:00:00")
 
 
 def distinct_labels(levels: Any) -> list[str]:
@@ -130,18 +131,25 @@ def unseen_label(what: str, text: str, known: Sequence[str]) -> str:
 
 
 def require_distinct(known: Sequence[str], others: Sequence[str]) -> None:
-    """Refuse a new label that may be a known one in another spelling."""
+    """Refuse a new label that may be a known one, or another new one, in another spelling."""
 
     def loose(label: str) -> str:
-        return label.casefold().removesuffix(".0")
+        return unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").removesuffix(".")
 
     spellings = {loose(label): label for label in known}
-    for label in set(others) - set(known):
-        if loose(label) in spellings:
+    for label in sorted(set(others) - set(known)):
+        if (like := spellings.setdefault(loose(label), label)) == label:
+            continue
+        if like in known:
             raise ValueError(
-                f"{label!r} is new, but looks like the known {spellings[loose(label)]!r}; spell it "
-                "so, or give it another name."
+                f"{label!r} is new, but looks like the known {like!r}; spell it so, or give it "
+                "another name."
             )
+        step = "rename one" if known else "list all the labels in `levels`"
+        raise ValueError(
+            f"{like!r} and {label!r} look like one label. Spell them alike or, if they do differ, "
+            f"{step}."
+        )
 
 
 def in_order(labels: Sequence[str]) -> list[str]:

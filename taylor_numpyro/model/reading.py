@@ -102,11 +102,10 @@ def _with_levels(table: Table, labels: dict[str, list[str]], new_groups: bool) -
         index, each = model.inputs.index(name), settled[name]
         used = np.unique(table.column(index)).astype(int)
         if each.levels is None or (new_groups and each is model.hierarchy):
-            levels = [*(each.levels or ()), *in_order([texts[place] for place in used])]
+            known, found = each.levels or (), in_order([texts[place] for place in used])
             try:
-                if each.levels is not None:
-                    require_distinct(each.levels, levels[len(each.levels) :])
-                settled[name] = dataclasses.replace(each, levels=levels)
+                require_distinct(known, found)
+                settled[name] = dataclasses.replace(each, levels=[*known, *found])
             except ValueError as error:
                 raise ValueError(f"In column {name!r}: {error}") from None
         codes = np.zeros(len(texts), np.int32)

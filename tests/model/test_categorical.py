@@ -188,3 +188,20 @@ def test_the_chemical_reaction_has_the_published_coefficients():
     table = tn.summary(idata, form="step").loc[names]
     assert_allclose(table["mean"], published["estimates"], atol=0.011)  # rounded to two digits
     assert "no lack of fit" in tn.check(idata)["order"].message
+
+
+@pytest.mark.parametrize("slip", ["B", "b.", "ｂ"])
+def test_a_level_in_two_spellings_is_refused_unless_both_are_listed(slip):
+    data = machines(("a", "b", slip))
+    with pytest.raises(ValueError, match=r"'machine'.*look like one label.*`levels`"):
+        tn.fit(model(), data)
+    listed = tn.fit(model(levels=["a", "b", slip]), data, sampler="exact")
+    assert_allclose(listed.posterior["shift"].mean(("chain", "draw")), [3, -2], atol=0.5)
+
+
+def test_an_accent_is_one_label_however_it_is_encoded():
+    mixed, clean = (
+        tn.fit(model(), machines(("a", "\u00e9", last)), sampler="exact")
+        for last in ("e\u0301", "\u00e9")
+    )
+    assert_array_equal(mixed.posterior["shift"], clean.posterior["shift"])
