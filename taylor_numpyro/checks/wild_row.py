@@ -21,11 +21,9 @@ def wild_row_verdicts(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Ver
     failed = any(verdict.status == "fail" for verdict in verdicts.values())
     if model.plain or rows.held_out or not failed or len(rows) <= model.n_coefficients + MIN_SPARE:
         return {}
-    units = StandardUnits(rows.table)
-    whole = units.working(rows.fit.flat.mean(axis=1))
-    misses, sds = _misses(model.family, whole, rows.table.outcome() - units.origin[0])
+    whole = StandardUnits(rows.table).working(rows.fit.flat.mean(axis=1))
     # A huge count draws its mean, and so its sd, after it. Only its plain miss stands out.
-    for row in np.unique([misses.argmax(), (misses / sds).argmax()]):
+    for row in np.unique([np.abs(whole.misses).argmax(), _distances(model.family, whole).argmax()]):
         distances = _distances_without(rows.table, row)
         if distances[row] > max(_WILD, _APART * np.delete(distances, row).max()):
             message = (
@@ -44,7 +42,7 @@ def _distances_without(table: Table, row: int) -> np.ndarray:
     arrays, y = standard_arrays(table, units.origin), table.outcome() - units.origin[0]
     mode, count = mode_of(units.general), len(arrays.columns)
     working = Working(type(family), arrays, y, mode.point)
-    distances = np.divide(*_misses(family, working, y))
+    distances = _distances(family, working)
     # The others leave that row's mean in doubt: by the coefficients, and by its group's effects.
     loads = arrays.columns[:, row] * np.broadcast_to(working.roots, len(y))[row]
     doubt = np.linalg.solve(mode.upper[:count, :count].T, loads)
@@ -53,7 +51,6 @@ def _distances_without(table: Table, row: int) -> np.ndarray:
     return distances
 
 
-def _misses(family: Family, working: Working, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far each row is from its mean, and the sd of its own noise."""
-    mean, variance, _ = family.moments(working.f, working.given)
-    return np.abs(y - mean), np.sqrt(variance + SOFTENING * family.discrete + 1e-300)
+def _distances(family: Family, working: Working) -> np.ndarray:
+    """How far each row is from its mean, in sds of its own noise."""
+    return np.abs(working.misses) / np.sqrt(working.sd**2 + SOFTENING * family.discrete)

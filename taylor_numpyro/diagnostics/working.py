@@ -31,11 +31,11 @@ class Working:
         self.arrays, self.point = arrays, point
         self.f, self.given = predictor(arrays, point)
         mean, variance, slope = family.moments(self.f, self.given)
-        misses = y - mean
+        self.misses = misses = y - mean
         if tested and family.discrete:
             excess = np.mean(misses**2 / (variance + SOFTENING)) - 1
             variance = variance * (1 + max(excess, 0) * variance / (np.mean(variance) + 1e-300))
-            misses += np.sqrt(SOFTENING) * np.random.default_rng(0).standard_normal(len(y))
+            misses = misses + np.sqrt(SOFTENING) * np.random.default_rng(0).standard_normal(len(y))
             variance += SOFTENING
         self.sd = np.sqrt(variance + 1e-300)
         self.roots = slope / self.sd

@@ -47,15 +47,16 @@ def read_table(
     read = [name for name in names if not (absent and name == group)]
     labels: dict[str, list[str]] = {name: [] for name in model.labeled if name in read}
     # A column of groups that is ignored still counts the rows.
-    ignored: dict[str, list[str]] = {name: [] for name in {*names} - {*read} if name in present}
+    ignored: dict[str, list[str]] = (
+        {group: []} if typical_group and group and group in present else {}
+    )
     try:
-        columns = read_columns(data, [*read, *ignored], model.response, labels | ignored)[
-            : len(read)
-        ]
+        columns = read_columns(data, [*read, *ignored], model.response, labels | ignored)
     except ValueError as error:
         lacking = next((name for name in read if name not in present), "")
         asked = not response and arguments.plain(lacking) not in spelled
         raise ValueError(f"{error}{_how_to_supply(model, lacking) * asked}") from None
+    del columns[len(read) :]
     kept = _complete_rows(read, columns, missing)
     if absent and group:
         labels |= {group: [NEW_GROUP]} if new_groups else {}

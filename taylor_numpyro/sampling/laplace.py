@@ -88,7 +88,8 @@ class Laplace:
         log_density = height + log_scales @ self.logged - np.log(np.abs(upper.diagonal())).sum()
         log_weight = 0.0
         if pooling := working.pooling:
-            log_density -= pooling.log_determinant / 2 * (self.arrays.scatter is None)
+            if self.arrays.scatter is None:  # Otherwise the objective has it already.
+                log_density -= pooling.log_determinant / 2
             log_weight = np.log(np.sum(pooling.blocks.upper**2) + 1e-300)
         return Conditional(log_scales, point, upper, log_weight, log_density)
 

@@ -11,8 +11,7 @@ import taylor_numpyro as tn
 from taylor_numpyro.fitting.units import StandardUnits
 from taylor_numpyro.model.reading import read_table
 from taylor_numpyro.sampling import devices
-from taylor_numpyro.sampling.laplace import Laplace
-from taylor_numpyro.sampling.profiles import peak
+from taylor_numpyro.sampling.general import mode_of
 from tests.calibration import variant_p_values
 from tests.examples import fit_and_warnings, line_data, line_model, reference_data
 from tests.references import mcse
@@ -154,6 +153,6 @@ def test_a_scatter_model_is_centered_with_the_effects_integrated_out():
     )
     data = {"x": x, "g": group, "y": y}
     problem = StandardUnits(read_table(model, data, response=True)).general
-    center = peak(Laplace(problem))[0].point.coefficients[-1] * 2 / 2.33
+    center = mode_of(problem).point.coefficients[-1] * 2 / 2.33
     draws = tn.fit(model, data).posterior["scatter_beta1"]
     assert abs(center - draws.mean()) < 0.5 * draws.std()
