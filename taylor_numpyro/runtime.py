@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import jax
+import jax.experimental
 import numpy as np
 import psutil
 from threadpoolctl import ThreadpoolController
@@ -25,6 +26,9 @@ CORES = min(psutil.cpu_count() or 1, 16)
 MEMORY_LIMIT = psutil.virtual_memory().total // 2
 QUIET_SECONDS = 2.0
 
+enable_x64: Any = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
+"""A context for one thread's precision. JAX 0.8 moved it out of ``jax.experimental``."""
+
 _lock = threading.RLock()
 _worker = threading.local()
 _thread_pools = functools.cache(ThreadpoolController)
@@ -37,7 +41,7 @@ def numerics() -> Iterator[None]:
     We thread over chains and chunks ourselves, and idle BLAS workers would spin on those cores.
     The lock is there because BLAS's setting is process-wide.
     """
-    with _lock, jax.enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
+    with _lock, enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
         yield
 
 
@@ -93,7 +97,7 @@ def in_background(function: Callable[[], Result]) -> Future[Result]:
 
 
 def _in_float64(function: Callable[..., Result], *arguments: Any) -> Result:
-    with jax.enable_x64(True):  # thread-local
+    with enable_x64(True):  # thread-local
         return function(*arguments)
 
 

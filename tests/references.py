@@ -14,6 +14,7 @@ from numpyro.infer import MCMC, NUTS
 from scipy import special, stats
 
 import taylor_numpyro as tn
+from taylor_numpyro.runtime import enable_x64
 
 
 def plain_terms(n_covariates, order):
@@ -153,7 +154,7 @@ def student_t_nuts(model, data, n_draws=20_000):
         inverse = numpyro.sample("inverse", dist.HalfNormal(0.5))
         numpyro.sample("y", dist.StudentT(1 / (inverse + 1e-8), design @ beta, sigma), obs=y)
 
-    with jax.enable_x64(True):
+    with enable_x64(True):
         kernel = NUTS(plain, target_accept_prob=0.9, dense_mass=True)
         mcmc = MCMC(kernel, num_warmup=1000, num_samples=n_draws, progress_bar=False)
         mcmc.run(jax.random.key(0))

@@ -16,6 +16,7 @@ from numpyro.infer import MCMC, NUTS, Predictive
 from scipy import signal, special
 
 import taylor_numpyro as tn
+from taylor_numpyro.runtime import enable_x64
 from tests.examples import fit_and_warnings
 from tests.references import mcse
 
@@ -145,7 +146,7 @@ def simulated(name, n_rows, n_groups=6, count=1, seed=0):
     """Data sets from the prior, each with its true parameters."""
     data = inputs(n_rows, n_groups, seed)
     key, arguments = jax.random.key(seed), (MODELS[name], data, n_groups)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         found = _QUICKLY(lambda key: Predictive(plain, num_samples=count)(key, *arguments))(key)
         pairs = zip(np.asarray(found["y"]), np.asarray(found["all"]), strict=True)
     return [(data | {"y": y}, truth) for y, truth in pairs]
@@ -160,7 +161,7 @@ def long_run(name, data, n_draws=12_000):
         mcmc.run(key, MODELS[name], data, data["store"].max() + 1, data["y"])
         return mcmc.get_samples()["all"]
 
-    with jax.enable_x64(True):
+    with enable_x64(True):
         return np.asarray(jax.jit(run)(jax.random.key(0)))[None]
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..runtime import Array
+from ..runtime import Array, enable_x64
 from .arrays import namespace
 from .polynomial import Polynomial
 from .terms import terms_of
@@ -34,7 +34,7 @@ def expand(function: Callable[[Array], Array], baseline: Array, order: int) -> P
         raise ValueError(f"`function` must return one number, not shape {value.shape}.")
     if namespace(baseline) is jnp or isinstance(value, jax.core.Tracer):
         return _expand(function, point, order)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         return jax.device_get(_expand(function, jnp.asarray(baseline, float).reshape(-1), order))
 
 

@@ -16,6 +16,7 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 import taylor_numpyro as tn
+from taylor_numpyro.runtime import enable_x64
 from tests.calibration import uniformity
 from tests.references import plain_problem
 from tests.variants import BASE, MODELS, all_draws, largest_gap, plain, simulated
@@ -71,7 +72,7 @@ def test_two_polynomials_in_one_model_give_the_scatter_fit_and_are_calibrated():
 @pytest.mark.parametrize("name", ["binomial", "negative binomial", "varying slopes", "everything"])
 def test_the_exposed_model_has_the_likelihood_of_the_plain_one(name):
     ((data, _),), model = simulated(name, 12), MODELS[name]
-    with jax.enable_x64(True):
+    with enable_x64(True):
         ours = jax.jit(lambda key: _values(tn.numpyro_model(model, data), key))(jax.random.key(0))
         sites = [
             *ours["alpha"][None],

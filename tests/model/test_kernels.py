@@ -5,11 +5,12 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from taylor_numpyro.model.kernels import StableStudentT, log_rising, student_t_total
+from taylor_numpyro.runtime import enable_x64
 
 
 @pytest.fixture(autouse=True)
 def _float64():
-    with jax.enable_x64(True):
+    with enable_x64(True):
         yield
 
 

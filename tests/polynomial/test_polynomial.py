@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import taylor_numpyro as tn
+from taylor_numpyro.runtime import enable_x64
 from tests.references import plain_terms
 
 cases = given(st.integers(1, 4), st.integers(0, 4), st.integers(0, 2**16))
@@ -77,7 +78,7 @@ def test_everything_traces_at_the_users_precision(order, x64):
         entries = tn.from_tensor(f.tensor(order), order)
         return f(dx), f.gradient(dx), f.hessian(dx), f.shift(dx).coefficients, entries
 
-    with jax.enable_x64(x64):
+    with enable_x64(x64):
         traced = jax.jit(jax.vmap(everything, (0, None)))(batch, move)
     for found, expected in zip(traced, everything(batch, move), strict=True):
         assert found.dtype == (np.float64 if x64 else np.float32)
@@ -86,7 +87,7 @@ def test_everything_traces_at_the_users_precision(order, x64):
 
 def test_autodiff_agrees_also_at_the_baseline():
     f, dx, _ = random_polynomial(3, 3, 0)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         for point in (dx, np.zeros(3)):
             assert_allclose(jax.jit(jax.grad(f))(point), f.gradient(point))
             assert_allclose(jax.jit(jax.hessian(f))(point), f.hessian(point))
@@ -95,7 +96,7 @@ def test_autodiff_agrees_also_at_the_baseline():
 
 def test_expansion_matches_a_known_series():
     rates, baseline = np.array([0.5, -2.0]), np.array([0.3, 0.1])
-    with jax.enable_x64(True):
+    with enable_x64(True):
         expand = jax.jit(lambda at: tn.expand(lambda x: jnp.exp(rates @ x), at, 5))
         found = jax.vmap(expand)(baseline[None]).coefficients[0]
         slope = jax.grad(lambda at: expand(at).coefficients[0])(baseline)
