@@ -16,7 +16,8 @@ from ..model.hierarchy import TYPICAL
 from ..model.table import Table
 from ..results.arrays import SAMPLE_DIMS, Fit
 from ..results.container import Result, pack, unpack
-from ..results.layout import read_result
+from ..results.layout import read_result, response_dtype
+from ..results.migration import up_to_date
 from ..runtime import (
     Array,
     chunks,
@@ -79,6 +80,7 @@ def _read_for_group(idata: Result, prior: bool | None) -> Fit:
 def _with_group(idata: Result, fit: Fit, name: str, values: np.ndarray) -> Result:
     coords = fit.samples | {"obs": fit.positions}
     group = xr.Dataset({"y": (POINTWISE_DIMS, by_sample(fit.samples, values))}, coords)
+    idata = up_to_date(idata)
     return pack(unpack(idata) | {name: group}, idata.attrs)
 
 
@@ -127,9 +129,12 @@ def conditions(fit: Fit, table: Table, rows: slice = slice(None)) -> dict[str, A
 def responses(
     fit: Fit, table: Table, rng: np.random.Generator, f: np.ndarray | None = None
 ) -> np.ndarray:
-    """A new response at every row and draw, shape (n, S). ``f`` is their ``location``, if known."""
+    """A new response at every row and draw, shape (n, S). Counts are integers.
+
+    ``f`` is their ``location``, if that is known.
+    """
     family, series = fit.model.family, table.series()
-    y = np.empty((len(table), fit.flat.shape[1]))
+    y: np.ndarray = np.empty((len(table), fit.flat.shape[1]), response_dtype(fit.model))
 
     def fill(part: slice, rng: np.random.Generator) -> None:
         if series is None:

@@ -16,6 +16,7 @@ Axes = dict[str, tuple[str, ...]]
 """A variable's dimensions, each with its labels."""
 
 SCATTER, GROUP_SD, GROUP_CORR, GROUP_EFFECT = "scatter_", "group_sd", "group_corr", "group_effect"
+LINEAR_DIM = "linear_term"
 
 
 class Priors(NamedTuple):
@@ -101,5 +102,5 @@ def _coefficients(model: "TaylorRegression") -> dict[str, Axes]:
     for name, dim, of_slope in (("shift", "level", False), ("slope_shift", "level_term", True)):
         labels = (t.label for t in model.level_terms if (t.covariate is not None) == of_slope)
         found[name] = {dim: tuple(labels)}
-    found["linear"] = {"column": tuple(model.linear)}
+    found["linear"] = {LINEAR_DIM: tuple(model.linear)}
     return {"alpha": {}} | {name: axes for name, axes in found.items() if all(axes.values())}

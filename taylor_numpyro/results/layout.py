@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..model.parameters import LINEAR_DIM
 from ..model.regression import TaylorRegression
 from ..model.table import Table
 from ..polynomial.polynomial import Polynomial
 from ..runtime import chunks, map_threads
 from .arrays import PRIOR, SAMPLE_DIMS, Fit, as_index
 from .container import Result, pack, unpack
+from .migration import FORMAT_VERSION, VERSION_KEY, up_to_date
 
-FORMAT_VERSION = 3
-VERSION_KEY = "taylor_numpyro_format"
 BATCH_KEY = "batch"  # names the dimension over the fits
 SUMMARIES = "summaries"  # the group that stands in for a batch's draws
 _MAX_BYTES_IN_MEMORY = 2**28
@@ -38,7 +38,7 @@ def build_result(fit: Fit) -> Result:
     rows = ("obs", fit.rows)
     groups = {PRIOR if fit.is_prior else "posterior": labeled_draws(model, fit.values)}
     if not fit.is_prior:
-        groups["observed_data"] = labeled({"y": (("obs",), table.y().copy())}, rows)
+        groups["observed_data"] = labeled_responses(table, rows)
     groups["constant_data"] = labeled(constants, rows, *covariate_labels(model))
     if fit.stats:
         groups["sample_stats"] = labeled_stats(fit.stats)
@@ -51,8 +51,18 @@ def attributes(model: TaylorRegression, sampler: str) -> dict[str, Any]:
 
 def covariate_labels(model: TaylorRegression) -> list[Labels]:
     labels = {"covariate": model.covariates, "edge": ("low", "high")}
-    labels |= {"categorical": model.categoricals, "column": model.linear}
+    labels |= {"categorical": model.categoricals, LINEAR_DIM: model.linear}
     return [(dim, tuple(names)) for dim, names in labels.items() if names]
+
+
+def response_dtype(model: TaylorRegression) -> type:
+    """Counts are integers, which is how ArviZ knows that they are discrete."""
+    return np.int64 if model.family.discrete else np.float64
+
+
+def labeled_responses(table: Table, rows: Labels) -> xr.Dataset:
+    """The group ``observed_data``, safe from later edits to the user's table."""
+    return labeled({"y": (("obs",), table.y().astype(response_dtype(table.model)))}, rows)
 
 
 def labeled_draws(model: TaylorRegression, values: np.ndarray, *fits: Labels) -> xr.Dataset:
@@ -100,7 +110,7 @@ def stored_inputs(table: Table) -> dict[str, Any]:
     if model.hierarchy:
         found["member_code"] = ("obs",), table.groups().astype(np.int32)
     if model.linear:
-        found["linear_x"] = ("obs", "column"), table.named(model.linear).T
+        found["linear_x"] = ("obs", LINEAR_DIM), table.named(model.linear).T
     return found | {role: (("obs",), values.copy()) for role, values in table.given().items()}
 
 
@@ -123,24 +133,13 @@ def _own_copy(table: Table) -> np.ndarray:
         return np.asarray(np.memmap(file, float, "r", shape=shape))
 
 
-def require_format(attrs: Mapping[str, Any], what: str) -> None:
-    """Refuse what this version did not write and cannot read."""
-    if VERSION_KEY not in attrs:
-        raise ValueError(f"{what} is not a taylor_numpyro result: it has no {VERSION_KEY!r}.")
-    if attrs[VERSION_KEY] > FORMAT_VERSION:
-        raise ValueError(
-            f"{what} has the newer format version {attrs[VERSION_KEY]}, and this taylor_numpyro "
-            f"reads up to {FORMAT_VERSION}; upgrade the package."
-        )
-
-
 def read_groups(idata: Result) -> tuple[TaylorRegression, dict[str, xr.Dataset]]:
-    """Check that a result is ours and has its groups."""
+    """Check that a result is ours and has its groups, and give those in today's format."""
     if isinstance(idata, xr.Dataset | pd.DataFrame) or not hasattr(idata, "attrs"):
         raise TypeError(
             f"This needs a result of `fit`, `sample_prior` or `load`, not {type(idata).__name__}."
         )
-    require_format(idata.attrs, "`idata`")
+    idata = up_to_date(idata)
     model, groups = _parsed_model(idata.attrs["model"]), unpack(idata)
     drawn = SUMMARIES if is_batch(idata) and SUMMARIES in groups else "posterior"
     needed = [PRIOR] if idata.attrs["sampler"] == PRIOR else [drawn, "observed_data"]
@@ -188,8 +187,8 @@ def stored_rows(model: TaylorRegression, groups: Mapping[str, xr.Dataset]) -> Ta
     if model.hierarchy:
         x.append(constants["member_code"].values)
     if model.linear:
-        require_labels(groups["constant_data"], "column", tuple(model.linear))
-        x += list(constants["linear_x"].transpose("column", "obs").values)
+        require_labels(groups["constant_data"], LINEAR_DIM, tuple(model.linear))
+        x += list(constants["linear_x"].transpose(LINEAR_DIM, "obs").values)
     x += [constants[role].values for role in model.family.columns if role in constants]
     y = [groups["observed_data"].variables["y"].values] if "observed_data" in groups else []
     return Table(model, [*x, *y])

@@ -44,7 +44,7 @@ def test_a_sinusoid_of_known_frequency_is_a_linear_column():
     data = {"x": x, "wave": np.sin(4 * x), "y": y}
     model = tn.TaylorRegression("y", {"x": tn.Covariate(4, 4)}, 1, PRIOR, linear={"wave": 10})
     idata = exact(model, data)
-    assert_allclose(idata.posterior["linear"].sel(column="wave").mean(), 3, atol=0.04)
+    assert_allclose(idata.posterior["linear"].sel(linear_term="wave").mean(), 3, atol=0.04)
     assert_allclose(tn.contrast(idata, {"wave": 1})["difference"].mean(), 3, atol=0.04)
     best = tn.best_setting(idata, fixed={"wave": -1})["value"]
     assert_allclose(best, tn.predict(idata, {"x": 9, "wave": -1})["mu"][..., 0])
