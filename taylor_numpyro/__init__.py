@@ -2,5 +2,7 @@
 
 import lazy_loader
 
+from . import forks  # noqa: F401 (it must see every fork from now on)
+
 # `__init__.pyi` lists the names.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,8 @@
-"""How work uses the machine: precision, threads, memory, progress and random streams."""
+"""How work uses the machine: precision, the CPU, threads, memory, progress and random streams."""
 
 import functools
 import os
+import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +13,11 @@ from typing import Any, TypeAlias, TypeVar
 import jax
 import jax.experimental
 import numpy as np
-import psutil
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from .forks import require_working_jax
+from .limits import memory_limit, usable_cores
 
 Array: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer: code that takes one works on all three."""
@@ -22,8 +25,7 @@ Array: TypeAlias = Any
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CORES = min(psutil.cpu_count() or 1, 16)
-MEMORY_LIMIT = psutil.virtual_memory().total // 2
+CORES = min(usable_cores(), 16)
 QUIET_SECONDS = 2.0
 
 enable_x64: Any = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
@@ -47,13 +49,36 @@ def numerics() -> Iterator[None]:
 
 def cpu() -> Any:
     """This host's CPU, which runs all JAX code but NUTS on other devices."""
-    return jax.local_devices(backend="cpu")[0]
+    require_working_jax()
+    return _cpu()
 
 
 @functools.cache
-def _workers(process: int, job: str) -> ThreadPoolExecutor:
-    """Pools for each process, since a forked child has none of its parent's threads."""
+def _cpu() -> Any:
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        # After `numpyro.set_platform("cuda")` JAX has no CPU backend. A client of our own leaves
+        # the user's choice alone, and keeps small loops and float64 off their accelerator.
+        from jaxlib.xla_client import make_cpu_client
+
+        return make_cpu_client().local_devices()[0]
+
+
+@functools.cache
+def _workers(job: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(CORES, thread_name_prefix=f"taylor_numpyro {job}")
+
+
+def _forget_threads() -> None:
+    """A forked child has none of its parent's threads, so none would work or release a lock."""
+    global _lock
+    _lock, _Bar._lock = threading.RLock(), threading.RLock()
+    _workers.cache_clear()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_threads)
 
 
 def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -76,7 +101,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> It
 
     stop = threading.Event()
     try:
-        yield from _workers(os.getpid(), "map").map(work, items)
+        yield from _workers("map").map(work, items)
     finally:
         stop.set()
 
@@ -93,7 +118,7 @@ def map_streams(
 
 def in_background(function: Callable[[], Result]) -> Future[Result]:
     """Start a call on another core."""
-    return _workers(os.getpid(), "background").submit(_in_float64, function)
+    return _workers("background").submit(_in_float64, function)
 
 
 def _in_float64(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -120,10 +145,10 @@ def padded_length(length: int, least: int) -> int:
 
 def require_memory(n_floats: int, what: str, advice: str) -> None:
     """Refuse a job that needs more float64 values at once than the limit allows."""
-    if 8 * n_floats > MEMORY_LIMIT:
+    if 8 * n_floats > (limit := memory_limit()):
         raise ValueError(
             f"{what} would need {8 * n_floats / 1e9:,.1f} GB, and the limit is "
-            f"{MEMORY_LIMIT / 1e9:,.1f} GB, half of this machine's memory; {advice}."
+            f"{limit / 1e9:,.1f} GB, half of the memory that this process may use; {advice}."
         )
 
 

@@ -1,9 +1,12 @@
 """Which fits of a batch are sampled together."""
 
+from typing import Any
+
 import numpy as np
 
+from ..limits import memory_limit
 from ..results.batch import Batch
-from ..runtime import CORES, MEMORY_LIMIT, chunks
+from ..runtime import CORES, chunks
 from ..sampling.normal import sample_normal
 from ..sampling.nuts import BLOCK_DRAWS, N_STATS
 from ..sampling.problem import Settings
@@ -32,6 +35,8 @@ def plan_chunks(
             settings.chains * per_chain + n_rows * len(batch.windows.table.columns)
         )
         count = int(np.ceil(total[-1] / _memory(batch, settings)))
+        if count >= len(fits):
+            return list(fits[:, None]), []
         ends = np.searchsorted(total, total[-1] * np.arange(1, count) / count, "right")
         return [chunk for chunk in np.split(fits, ends) if len(chunk)], []
     large = n_rows * terms > _LARGE_DESIGN
@@ -43,7 +48,16 @@ def plan_chunks(
 
 def _memory(batch: Batch, settings: Settings) -> float:
     """The bytes that a chunk may take: a part of what the devices have free, and of the host's."""
-    host = MEMORY_LIMIT / 2 if batch.summaries is None else _SUMMARY_BYTES
-    reports = [device.memory_stats() for device in settings.devices]  # None for a CPU
-    free = [each["bytes_limit"] - each["bytes_in_use"] for each in reports if each]
-    return min(host, len(free) * min(free) / 3) if free else min(host, _SUMMARY_BYTES)
+    host = memory_limit() / 2
+    free = [_free_bytes(device) for device in settings.devices]
+    if batch.summaries is not None or None in free:
+        host = min(host, _SUMMARY_BYTES)
+    return min([host, *(len(free) * each / 3 for each in free if each is not None)])
+
+
+def _free_bytes(device: Any) -> int | None:
+    """None where the device states no limit, as a CPU and some GPU allocators do not."""
+    stats = device.memory_stats() or {}
+    if stats.get("bytes_limit", 0) <= 0:
+        return None
+    return max(stats["bytes_limit"] - stats["bytes_in_use"], 1)

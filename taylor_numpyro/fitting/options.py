@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from ..forks import require_working_jax
 from ..model import arguments
 from ..model.continuous import Normal
 from ..model.regression import TaylorRegression, require_model
@@ -13,6 +14,8 @@ from ..sampling.general import sample_general
 from ..sampling.normal import sample_normal
 from ..sampling.problem import Settings
 from ..sampling.student_t import sample_student_t
+
+_GPU_PLATFORMS = ("gpu", "cuda", "rocm")  # TPUs and Apple's Metal lack float64.
 
 
 def read_settings(
@@ -41,6 +44,8 @@ def read_settings(
         raise ValueError(
             f'{which} {model.family.name} family has no exact sampler; use sampler="nuts".'
         )
+    if sampler == "nuts":
+        require_working_jax()
     return settings
 
 
@@ -72,13 +77,20 @@ def _devices(device: Any) -> tuple[Any, ...]:
     if isinstance(device, list | tuple):
         if not (device and all(isinstance(each, jax.Device) for each in device)):
             raise TypeError(f"A list for `device` must hold `jax.Device`s, not {device!r}.")
+        if others := {each.platform for each in device} - {"cpu", *_GPU_PLATFORMS}:
+            raise ValueError(
+                f"NUTS needs float64, which a {min(others).upper()} lacks; "
+                'pass device="cpu" or a GPU.'
+            )
         if len(set(device) & set(jax.local_devices(backend=device[0].platform))) < len(device):
             raise ValueError("The devices must be distinct, of one kind and on this host.")
         return tuple(device)
     if isinstance(device, jax.Device):
         return () if device.platform == "cpu" else _devices([device])
+    if arguments.choice("device", device, (None, "cpu", "gpu")) == "cpu":
+        return ()
     try:
-        found = jax.local_devices(backend=arguments.choice("device", device, (None, "cpu", "gpu")))
+        found = jax.local_devices(backend=device)
     except RuntimeError as error:
         raise ValueError(f"`device` is {device!r}, but JAX finds none: {error}") from None
-    return tuple(each for each in found if each.platform != "cpu")
+    return tuple(each for each in found if each.platform in _GPU_PLATFORMS)

@@ -17,7 +17,7 @@ from ..model.table import Table
 from ..results.arrays import PRIOR, Fit
 from ..results.container import Result
 from ..results.layout import build_result
-from ..runtime import Array, numerics, random_stream, require_memory
+from ..runtime import Array, cpu, numerics, random_stream, require_memory
 from .embedding import prior_arrays
 
 _POINTS = 500
@@ -61,7 +61,7 @@ def sample_prior(
         neighborhood = fitted_neighborhood(table)
     model = table.model
     require_memory(4 * n_draws * model.parameters.size, f"{n_draws:,} draws", "ask for fewer")
-    with numerics():
+    with numerics(), jax.default_device(cpu()):
         points = jax.device_get(_draw(key_bits(rng, n_draws), prior_arrays(model)))
     values = points.flat(model.n_coefficients, model.family.parameters)
     values = values * priors_of(model).scale[:, None]

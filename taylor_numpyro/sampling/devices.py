@@ -18,9 +18,12 @@ from ..runtime import Array, cpu, in_background, padded_length
 from .nuts import Target, advance
 from .problem import Settings
 
-_CPU_OPTIONS: dict[str, Any] = {}
-if jax.__version_info__ >= (0, 10, 2):
-    _CPU_OPTIONS = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}  # and it runs as fast
+# XLA's options to compile for a CPU in two thirds of the time. The code runs about as fast.
+_CPU_OPTIONS: dict[str, Any] = (
+    {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}
+    if jax.__version_info__ >= (0, 10, 2)
+    else {"xla_cpu_use_fusion_emitters": False}
+)
 _BLOCK_WORK = 4e8  # multiplications between returns to Python, for Ctrl-C and the progress bar
 _LOCKSTEP_LEAPFROGS = 20_000  # between such returns
 _IDLE_STEP = np.inf  # diverges at once, so an idle chain holds up no other

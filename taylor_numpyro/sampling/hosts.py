@@ -32,6 +32,8 @@ def exchange(fits: np.ndarray, arrays: Iterable[np.ndarray]) -> None:
 
 
 def _from_all(array: np.ndarray) -> np.ndarray:
+    """Every process's array, stacked. They travel as bytes, since a TPU would round float64."""
     from jax.experimental import multihost_utils  # only here, since few need it
 
-    return multihost_utils.process_allgather(array)
+    gathered = multihost_utils.process_allgather(np.frombuffer(array.tobytes(), np.uint8))
+    return np.frombuffer(gathered.tobytes(), array.dtype).reshape(-1, *array.shape)

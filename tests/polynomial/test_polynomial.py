@@ -111,6 +111,25 @@ def test_expansion_keeps_float64_unless_it_is_traced():
     assert (slope, slope.dtype) == (1, np.float32)
 
 
+def test_expansions_in_both_precisions_leave_each_other_alone():
+    weights = np.array([0.1, 0.2])
+
+    def function(x):
+        return (weights * x**3).sum()
+
+    exact = [0.3, 0.3, 0.6, 0.3, 0, 0.6]
+    assert_allclose(tn.expand(function, [1, 1], 2).coefficients, exact, rtol=1e-15)
+    single = jax.jit(lambda at: tn.expand(function, at, 2))
+    assert_allclose(single(jnp.ones(2)).coefficients, exact, rtol=1e-6)
+    with enable_x64(True):
+        double = jax.jit(lambda at: tn.expand(lambda x: x.prod(), at, 2))(jnp.ones(2))
+        assert_allclose(double.coefficients, [1, 1, 1, 0, 0.5, 0])
+
+
+def test_expansion_takes_a_function_that_branches_in_python():
+    assert_allclose(tn.expand(lambda x: x**2 if x[0] > 0 else -x, [3], 2).coefficients, [9, 6, 1])
+
+
 def test_cost_follows_the_distinct_entries():
     f = tn.Polynomial(np.ones(math.comb(23, 20)), 3, 20)  # Σ (Σ Δx)ᵏ; 3²⁰ entries would be 28 GB.
     dx = np.array([0.1, 0.2, 0.2])

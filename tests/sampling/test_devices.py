@@ -1,10 +1,6 @@
 """Lockstep NUTS, which GPUs run: on one CPU, on several, on two hosts, and on any GPU."""
 
-import os
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -15,9 +11,9 @@ import taylor_numpyro as tn
 from taylor_numpyro.fitting import chunking
 from taylor_numpyro.sampling import devices, ladder
 from tests.batches import WINDOWS, draws_of, flags_of, quietly, subset, wave, wave_model
+from tests.processes import finish, started
 from tests.references import largest_error, normal_quadrature
 
-ROOT = Path(__file__).parents[2]
 NO_GPU = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX finds no GPU")
 LOCKSTEP = pytest.mark.parametrize(
     "device", [pytest.param(jax.devices("cpu")[:1], id="cpu"), pytest.param("gpu", marks=NO_GPU)]
@@ -80,20 +76,6 @@ def test_one_fit_runs_there_too(device):
 def test_a_batch_takes_the_gpu_by_default(monkeypatch):
     monkeypatch.delattr(devices.Threaded, "block")
     assert not any(flags_of(tn.fit_baselines(wave_model(), wave(), **WINDOWS)))
-
-
-def started(code, n_devices, *arguments):
-    environment = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(n_devices)}
-    command = [sys.executable, "-c", code, *map(str, arguments)]
-    return subprocess.Popen(command, cwd=ROOT, env=os.environ | environment)
-
-
-def finish(*processes):
-    try:
-        assert [process.wait(180) for process in processes] == [0] * len(processes)
-    finally:
-        for process in processes:
-            process.kill()
 
 
 def test_a_batch_is_sharded_over_three_devices(tmp_path):
