@@ -1,44 +1,28 @@
-"""A table of a fit, rounded to its uncertainty."""
+"""A table of a fit, of a batch or of the answers to a question."""
 
+import collections
 import itertools
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import ndtri
 
 from ..diagnostics.convergence import convergence
 from ..model import arguments
 from ..model.regression import TaylorRegression
 from ..runtime import chunks, map_threads
-from .arrays import SAMPLE_DIMS
+from .arrays import SAMPLE_DIMS, Fit
 from .batch import STATISTICS, Batch, percents, read_batch, summarize
 from .container import Result
 from .layout import is_batch, read_result
+from .rounding import Summary, decimals_for
 
-_MAX_PRINTED = 200
-_DIAGNOSTIC_FORMATS = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
-
-
-class Summary(pd.DataFrame):
-    """A numeric frame that prints each row to its own precision, not each column to one."""
-
-    def _as_text(self) -> pd.DataFrame:
-        decimals = self.attrs.get("decimals", {})
-        cells = [
-            [_cell(value, column, decimals.get(name)) for column, value in row.items()]
-            for name, row in self.iterrows()
-        ]
-        return pd.DataFrame(cells, self.index, self.columns)
-
-    def __repr__(self) -> str:
-        return self._as_text().to_string(max_rows=_MAX_PRINTED)
-
-    def _repr_html_(self) -> str:
-        # The classes keep notebooks from reading a name with `$` as mathematics.
-        classes = "tex2jax_ignore mathjax_ignore"
-        return self._as_text().to_html(escape=True, classes=classes, max_rows=_MAX_PRINTED)
+_DIAGNOSTIC_DECIMALS = {"ess_bulk": 0, "ess_tail": 0, "r_hat": 3}
+_PROBABILITY_DECIMALS = 3
+_ROUNDING_ERROR = 1e-9  # of a solver's answers, relative to their size
 
 
 def summary(
@@ -47,7 +31,10 @@ def summary(
     form: Literal["beta", "derivative", "lm", "step"] = "beta",
     prob: float = 0.9,
 ) -> pd.DataFrame:
-    """A pandas table of every parameter, rounded to two digits of its uncertainty.
+    """A pandas table of every parameter.
+
+    It holds full values, and prints each row to two digits of its uncertainty. Calculate with the
+    values, as in ``table["mean"]``, and not with the printed digits.
 
     Args:
         idata: A result, a batch, or a Dataset of answers, as from ``stationary_point``.
@@ -60,9 +47,9 @@ def summary(
 
     Returns:
         The mean, the sd, three quantiles and the diagnostics. ν has no mean and no sd. For a batch
-        the table is over (baseline or group, term), is not rounded, and has each fit's place, rows
-        and flags in place of the diagnostics. For a Dataset it has the quantiles of the draws that
-        are not NaN, and a column ``value`` for probabilities and for what does not vary by draw.
+        the table is over (baseline or group, term), and has each fit's place, rows and flags in
+        place of the diagnostics. For a Dataset it has the quantiles of the draws that are not NaN,
+        and a column ``value`` for probabilities and for what does not vary by draw.
 
     >>> list(tn.summary(idata, form="lm").index[3:6])
     ['bookings', 'temperature^2', 'temperature:price']
@@ -72,40 +59,59 @@ def summary(
         raise ValueError(f"`prob` must lie between 0 and 1, not {prob}.")
     levels = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
     if isinstance(idata, xr.Dataset):
-        return _answers(idata, levels)
+        return _of_answers(idata, levels)
     if is_batch(idata):
-        return batch_summary(read_batch(idata), form, levels)
-    fit = read_result(idata)
+        return _of_batch(read_batch(idata), form, levels)
+    return _of_fit(read_result(idata), form, levels)
+
+
+def _of_fit(fit: Fit, form: str, levels: list[float]) -> Summary:
     names, factors = term_form(fit.model, form)
-    draws = fit.flat.T * factors
-
-    *quantiles, below, above = np.quantile(draws, [*levels, 0.16, 0.84], axis=0)
-    moments = np.array([draws.mean(axis=0), draws.std(axis=0)])
-    spread = (above - below) / 2
-    if "nu" in fit.noise:  # Its upper tail is endless, so the lower side sets the digits.
-        moments[:, -1], spread[-1] = np.nan, quantiles[1][-1] - below[-1]
-    decimals = list(map(_decimals, spread, quantiles[1]))
-    rows = np.vstack([moments, quantiles]).T.tolist()
-    table = Summary(
-        [[round(value, n) + 0.0 for value in row] for row, n in zip(rows, decimals, strict=True)],
-        index=pd.Index(names, name="term"),
-        columns=["mean", "sd", *percents(levels)],
-    )
-    found = convergence(draws.reshape(*fit.sample_shape, -1))
-    table["ess_bulk"], table["ess_tail"] = found.ess_bulk.round(), found.ess_tail.round()
-    table["r_hat"] = found.r_hat.round(3)
-    table.attrs["decimals"] = dict(zip(names, decimals, strict=True))
-    return table
+    draws = fit.flat * factors[:, None]
+    statistics = summarize(draws[:, None], levels)
+    _blank_moments_of_nu(fit.model, statistics)
+    found = convergence(draws.T.reshape(*fit.sample_shape, -1))
+    values = np.column_stack([statistics, *(getattr(found, name) for name in _DIAGNOSTIC_DECIMALS)])
+    decimals = np.empty_like(values)
+    decimals[:, : statistics.shape[1]] = _row_decimals(statistics, levels)
+    decimals[:, statistics.shape[1] :] = list(_DIAGNOSTIC_DECIMALS.values())
+    columns = ["mean", "sd", *percents(levels), *_DIAGNOSTIC_DECIMALS]
+    return Summary(values, pd.Index(names, name="term"), columns)._shown_to(values, decimals)
 
 
-def _decimals(spread: float, middle: float) -> int:
-    """As many as show two digits of a spread."""
-    return 1 - int(np.floor(np.log10(max(spread, np.spacing(abs(middle))))))
+def _of_batch(batch: Batch, form: str, levels: list[float]) -> Summary:
+    table = batch_summary(batch, form, levels)
+    statistics = table.iloc[:, -2 - len(levels) :].to_numpy()
+    return Summary(table)._shown_to(statistics, _row_decimals(statistics, levels))
 
 
-def _answers(answers: xr.Dataset, levels: list[float]) -> pd.DataFrame:
-    rows: dict[str, list[float]] = {}
-    decimals, blank = {}, [np.nan] * len(levels)
+def _row_decimals(statistics: np.ndarray, levels: list[float]) -> np.ndarray:
+    """For rows that end in three quantiles. The shorter side counts, as a tail may be endless."""
+    shorter_side = np.diff(statistics[:, -3:]).min(axis=1, keepdims=True)
+    return decimals_for(shorter_side / ndtri(levels[-1]))
+
+
+def _blank_moments_of_nu(model: TaylorRegression, statistics: np.ndarray) -> None:
+    """Its posterior has none that is finite. The shape is (..., parameter, statistic)."""
+    if "nu" in model.parameters.slots:
+        statistics[..., model.parameters.slots["nu"], :2] = np.nan
+
+
+def _of_answers(answers: xr.Dataset, levels: list[float]) -> Summary:
+    names, values, decimals = [], [], []
+    for name, numbers, own_decimals in _answer_rows(answers, levels):
+        names.append(name)
+        values.append(numbers)
+        decimals.append(own_decimals)
+    table = Summary(values, names, [*percents(levels), "value"], dtype=float)
+    return table._shown_to(table.to_numpy(), np.array(decimals)[:, None])
+
+
+def _answer_rows(
+    answers: xr.Dataset, levels: list[float]
+) -> Iterator[tuple[str, list[float], float]]:
+    """Each row's name, its quantiles and its single value, and its decimals."""
+    blank = [np.nan] * len(levels)
     for name, variable in answers.data_vars.items():
         others = [dim for dim in variable.dims if dim not in SAMPLE_DIMS]
         labels = list(itertools.product(*(variable[dim].values for dim in others)))
@@ -113,29 +119,30 @@ def _answers(answers: xr.Dataset, levels: list[float]) -> pd.DataFrame:
         for label, draws in zip(labels, values, strict=True):
             row = f"{name}[{','.join(map(str, label))}]" if label else str(name)
             if draws.dtype.kind == "b":
-                rows[f"P({row})"] = [*blank, round(draws.mean(), 3)]
+                yield f"P({row})", [*blank, draws.mean()], _PROBABILITY_DECIMALS
             elif draws.dtype.kind not in "fiu":
-                shares = pd.Series(draws).value_counts(normalize=True).round(3)
-                rows |= {f"P({row} is {kind})": [*blank, share] for kind, share in shares.items()}
+                for kind, share in pd.Series(draws).value_counts(normalize=True).items():
+                    yield f"P({row} is {kind})", [*blank, share], _PROBABILITY_DECIMALS
             elif len(others) == variable.ndim or np.isnan(draws).all():
-                rows[row] = [*blank, float(f"{draws[0]:.7g}")]
+                yield row, [*blank, draws[0]], np.nan
             else:
                 ends = np.nanquantile(draws, [*levels, 0.16, 0.84], method="nearest")
-                *found, below, above = ends.tolist()  # As floats, infinity less itself is quiet.
-                spreads = (
-                    min(above - found[1], found[1] - below),
-                    (found[-1] - found[0]) / 2,
-                    abs(found[1]) / 1e4,
-                    1,
-                )
-                spread = next(
-                    each for each in spreads if 1e-9 * abs(found[0]) < each < np.inf or each == 1
-                )
-                decimals[row] = _decimals(spread, np.nan_to_num(found[1], posinf=0, neginf=0))
-                rows[row] = [*np.round(found, decimals[row]), np.nan]
-    table = Summary(list(rows.values()), list(rows), [*percents(levels), "value"])
-    table.attrs["decimals"] = decimals
-    return table
+                *quantiles, below, above = ends.tolist()
+                whole = draws.dtype.kind != "f"
+                decimals = 0 if whole else _answer_decimals(quantiles, below, above)
+                yield row, [*quantiles, np.nan], decimals
+
+
+def _answer_decimals(quantiles: list[float], below: float, above: float) -> float:
+    """From the first spread that is real: draws may pile up on an edge, or be infinite.
+
+    ``below`` and ``above`` are the quantiles at one sd. As Python floats, infinities are quiet.
+    """
+    low, middle, high = quantiles
+    for spread in (min(above - middle, middle - below), (high - low) / 2):
+        if _ROUNDING_ERROR * abs(middle) < spread < np.inf:
+            return float(decimals_for(spread))
+    return np.nan
 
 
 def batch_summary(batch: Batch, form: str, levels: Sequence[float]) -> pd.DataFrame:
@@ -152,8 +159,7 @@ def batch_summary(batch: Batch, form: str, levels: Sequence[float]) -> pd.DataFr
         raise ValueError("With summaries only, `prob` must be 0.2, 0.4, 0.6, 0.8, 0.9 or 0.95.")
     names, factors = term_form(batch.model, form)
     found *= factors[:, None]
-    if "nu" in batch.model.family.parameters:
-        found[:, -1, :2] = np.nan
+    _blank_moments_of_nu(batch.model, found)
     index = pd.MultiIndex.from_product([batch.labels, names], names=[batch.dim, "term"])
     places = batch.places().iloc[np.arange(len(batch)).repeat(len(names))].set_axis(index)
     return pd.concat([places, pd.DataFrame(found.reshape(len(index), -1), index, columns)], axis=1)
@@ -171,11 +177,7 @@ def term_form(model: TaylorRegression, form: str) -> tuple[list[str], np.ndarray
         factors[: len(terms)] = terms.factorial
     else:
         said = [f"`{name}`" if name in model.scales else name for name in model.covariates]
-        names[: len(terms)] = [
-            ":".join(said[i] + f"^{t.count(i)}" * (t.count(i) > 1) for i in dict.fromkeys(t))
-            or "(Intercept)"
-            for t in terms.indices
-        ]
+        names[: len(terms)] = [_product_name(said, term) for term in terms.indices]
         own = terms.multiplicity if form == "lm" else model.priors.per_step
         factors[: len(own)] = own
     if scatter := model.scatter_model:
@@ -185,13 +187,8 @@ def term_form(model: TaylorRegression, form: str) -> tuple[list[str], np.ndarray
     return names, factors
 
 
-def _cell(value: Any, column: Any, decimals: int | None) -> str:
-    if pd.isna(value):
-        return ""
-    if not isinstance(value, float) or decimals is None:
-        return str(value)
-    if column in _DIAGNOSTIC_FORMATS:
-        return format(value, _DIAGNOSTIC_FORMATS[column])
-    if -6 <= decimals <= 8 or value == 0:
-        return f"{value:.{max(decimals, 0) * (decimals <= 8)}f}"
-    return f"{value:.{min(max(decimals + int(np.floor(np.log10(abs(value)))), 0), 16)}e}"
+def _product_name(names: list[str], term: tuple[int, ...]) -> str:
+    """A term as R names it, such as ``x^2:z``."""
+    powers = collections.Counter(term).items()
+    factors = (names[i] if power == 1 else f"{names[i]}^{power}" for i, power in powers)
+    return ":".join(factors) or "(Intercept)"
