@@ -21,6 +21,7 @@ from .errors import (
     UnidentifiedWarning,
 )
 from .fitting.baselines import baseline_grid, fit_baselines
+from .fitting.comparison import compare
 from .fitting.embedding import numpyro_model, sample_polynomial
 from .fitting.fit import fit
 from .fitting.groups import fit_groups
@@ -94,6 +95,7 @@ __all__ = [
     "canonical_analysis",
     "check",
     "choose_half_width",
+    "compare",
     "composite_design",
     "containment_table",
     "contrast",

@@ -10,11 +10,12 @@ import numpy as np
 import xarray as xr
 
 from ..model import arguments
-from ..model.continuous import Normal
+from ..model.continuous import LogNormal, Normal
 from ..model.family import Family, Given
 from ..model.hierarchy import TYPICAL
+from ..model.parameters import log_priors
 from ..model.table import Table
-from ..results.arrays import SAMPLE_DIMS, Fit
+from ..results.arrays import SAMPLE_DIMS, Fit, as_index
 from ..results.container import Result, pack, unpack
 from ..results.layout import read_result, response_dtype
 from ..results.migration import up_to_date
@@ -36,7 +37,7 @@ POINTWISE_DIMS = (*SAMPLE_DIMS, "obs")
 
 
 def with_predictive(idata: Result, *, seed: int = 0) -> Result:
-    """A copy of a result, with replicated responses for ArviZ's ``plot_ppc*``.
+    """A copy of a result, with replicated responses for ArviZ's posterior predictive plots.
 
     ``posterior_predictive["y"]`` has the dimensions (chain, draw, obs). A result of
     ``sample_prior`` gains ``prior_predictive`` instead.
@@ -48,26 +49,53 @@ def with_predictive(idata: Result, *, seed: int = 0) -> Result:
     with numerics():
         y = responses(fit, fit.table, predictive_stream(fit, fit.table, seed))
     group = "prior_predictive" if fit.is_prior else "posterior_predictive"
-    return _with_group(idata, fit, group, y)
+    idata = up_to_date(idata)
+    return pack(unpack(idata) | {group: _by_row(fit, y)}, idata.attrs)
 
 
-def with_log_likelihood(idata: Result) -> Result:
-    """A copy of a result, with each row's log likelihood for ArviZ's ``loo`` and ``compare``.
+def with_log_likelihood(idata: Result, *, joint: bool = False) -> Result:
+    """A copy of a result, with the log densities for ArviZ's ``loo`` and ``psense_summary``.
 
-    ``log_likelihood["y"]`` has the dimensions (chain, draw, obs). Under serial noise it is each
-    row's given all the others, which is what ``loo`` needs. Rows without trials or exposure are
-    left out, since they say nothing.
+    ``log_likelihood["y"]`` has the dimensions (chain, draw, obs). ``log_prior`` has the variables
+    of the posterior, with ``inverse_nu`` for ``nu`` and without ``group_effect``. The copy leaves
+    out any rows without trials or exposure, since they say nothing.
 
-    >>> tn.with_log_likelihood(idata).log_likelihood["y"].shape
-    (4, 1000, 230)
+    Args:
+        idata: A result of ``fit``.
+        joint: Give the log likelihood of all rows together, over (chain, draw). Power-scaling
+            needs this under serial noise. There each row's density is given all the others, as
+            ``loo`` needs, and those do not add up to the likelihood; so without ``joint`` such a
+            fit gains no ``log_prior``.
+
+    >>> scored = tn.with_log_likelihood(idata)
+    >>> scored.log_likelihood["y"].shape, scored.log_prior["beta1"].shape
+    ((4, 1000, 230), (4, 1000, 3))
     """
-    fit = _read_for_group(idata, prior=False)
-    if not np.all(sizes := fit.model.family.size(fit.table.given())):
-        rows = np.flatnonzero(sizes)
-        fit = dataclasses.replace(fit, table=fit.table.take(rows), rows=fit.positions[rows])
+    arguments.choice("joint", joint, (False, True))
+    fit = informative_rows(_read_for_group(idata, prior=False))
+    serial = "timescale" in fit.noise
     with numerics():
-        values = (_serial_densities if "timescale" in fit.noise else _densities)(fit)
-    return _with_group(idata, fit, "log_likelihood", values)
+        values = _serial_densities(fit, joint) if serial else _densities(fit)
+    idata = up_to_date(idata)
+    groups = {name: _at_rows(group, fit) for name, group in unpack(idata).items()}
+    if joint:
+        total = values.sum(axis=0).reshape(fit.sample_shape)
+        groups["log_likelihood"] = xr.Dataset({"y": (SAMPLE_DIMS, total)}, fit.samples)
+    else:
+        groups["log_likelihood"] = _by_row(fit, values)
+    if serial and not joint:
+        groups.pop("log_prior", None)
+    else:
+        groups["log_prior"] = _log_prior(fit)
+    return pack(groups, idata.attrs)
+
+
+def informative_rows(fit: Fit) -> Fit:
+    """A fit without its rows that have no trials or no exposure."""
+    if np.all(sizes := fit.model.family.size(fit.table.given())):
+        return fit
+    rows = np.flatnonzero(sizes)
+    return dataclasses.replace(fit, table=fit.table.take(rows), rows=fit.positions[rows])
 
 
 def _read_for_group(idata: Result, prior: bool | None) -> Fit:
@@ -77,11 +105,23 @@ def _read_for_group(idata: Result, prior: bool | None) -> Fit:
     return fit
 
 
-def _with_group(idata: Result, fit: Fit, name: str, values: np.ndarray) -> Result:
+def _at_rows(group: xr.Dataset, fit: Fit) -> xr.Dataset:
+    """A group with a fit's rows only. ArviZ needs the same ones in all that it reads together."""
+    return group.sel(obs=fit.positions) if group.sizes.get("obs", 0) > len(fit.table) else group
+
+
+def _by_row(fit: Fit, values: np.ndarray) -> xr.Dataset:
     coords = fit.samples | {"obs": fit.positions}
-    group = xr.Dataset({"y": (POINTWISE_DIMS, by_sample(fit.samples, values))}, coords)
-    idata = up_to_date(idata)
-    return pack(unpack(idata) | {name: group}, idata.attrs)
+    return xr.Dataset({"y": (POINTWISE_DIMS, by_sample(fit.samples, values))}, coords)
+
+
+def _log_prior(fit: Fit) -> xr.Dataset:
+    variables, coords = {}, fit.samples
+    for name, (axes, values) in log_priors(fit.model, fit.flat).items():
+        shape = (*fit.sample_shape, *map(len, axes.values()))
+        variables[name] = (*SAMPLE_DIMS, *axes), values.T.reshape(shape)
+        coords |= {dim: as_index(labels) for dim, labels in axes.items()}
+    return xr.Dataset(variables, coords)
 
 
 def require_draws(n_draws: int, n_rows: int, n_arrays: int, advice: str) -> None:
@@ -151,9 +191,11 @@ def responses(
     return y
 
 
-def _serial_densities(fit: Fit) -> np.ndarray:
+def _serial_densities(fit: Fit, joint: bool) -> np.ndarray:
+    """Each row's given all the others or, so that they add up to the joint, the earlier ones."""
     table, series, outcome = fit.table, fit.table.series(), fit.table.outcome()[:, None]
     output = np.empty((len(table), fit.flat.shape[1]))
+    log_jacobian = outcome if isinstance(fit.model.family, LogNormal) else 0
     assert series is not None
 
     def fill(part: slice) -> None:
@@ -161,8 +203,12 @@ def _serial_densities(fit: Fit) -> np.ndarray:
         given = conditions(few, table)
         sd = Normal.sd(given)
         scores = (outcome - location(few, table)) / sd
-        log_sd = np.log(sd) + outcome * bool(fit.model.family.link.name)
-        output[:, part] = series.left_out(scores.T, given["timescale"].T).T - log_sd
+        if joint:
+            fresh, log_divisor = series.innovations(scores.T, given["timescale"].T)
+            standard = -0.5 * (fresh**2 + np.log(2 * np.pi)) - log_divisor
+        else:
+            standard = series.left_out(scores.T, given["timescale"].T)
+        output[:, part] = standard.T - np.log(sd) - log_jacobian
 
     list(map_threads(fill, chunks(output.shape[1], _TASK_VALUES // len(table))))
     return output

@@ -68,3 +68,17 @@ def scores_of(count: int, values: np.ndarray) -> np.ndarray:
     later = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1))[..., ::-1]
     angles = np.arcsinh(root[..., i, j] / later[..., i, j + 1])
     return np.moveaxis(angles / [_spread(count, column) for column in j], -1, 0)
+
+
+def log_density(count: int, values: np.ndarray) -> np.ndarray:
+    """The joint log prior density of the pairs' correlations, which lie along the first axis.
+
+    It is that of their scores, with the Jacobians of tanh and of the step from partial to plain
+    correlations (Lewandowski, Kurowicka and Joe, 2009).
+    """
+    total = np.zeros(values.shape[1:])
+    for (_, column), score in zip(pairs_of(count), scores_of(count, values), strict=True):
+        spread = _spread(count, column)
+        total -= 0.5 * score**2 + np.log(spread * np.sqrt(2 * np.pi))
+        total += (count - column) * np.log(np.cosh(spread * score))
+    return total

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from . import correlation
 from .prior import HALF_NORMAL_BOUND
 
 if TYPE_CHECKING:
@@ -94,6 +95,30 @@ def priors_of(model: "TaylorRegression") -> Priors:
         scale[layout.correlations] = 1
         half[layout.slots[GROUP_SD]] = True
     return Priors(mean, scale, half)
+
+
+def log_priors(model: "TaylorRegression", values: np.ndarray) -> dict[str, tuple[Axes, np.ndarray]]:
+    """The log density of each prior that the model states, at draws of shape (parameter, ...).
+
+    Each variable comes with its axes, and has the shape (count, ...). A power of a normal or
+    half-normal density is the same one with another bound, which is what power-scaling should try.
+    So ν enters as its inverse. The groups' effects are left out: their distribution is part of the
+    model, and scaling it too would scale the hierarchy twice (Kallioinen et al., 2024).
+    """
+    layout, priors = model.parameters, priors_of(model)
+    found: dict[str, tuple[Axes, np.ndarray]] = {}
+    for name, axes in layout.variables.items():
+        slot = layout.slots[name]
+        if name == GROUP_CORR:
+            found[name] = {}, correlation.log_density(len(model.varying), values[slot])[None]
+        elif name != GROUP_EFFECT:
+            stated, draws = (
+                ("inverse_nu", 1 / values[slot]) if name == "nu" else (name, values[slot])
+            )
+            mean, scale, half = (each[slot] for each in priors)
+            height = np.where(half, 2, 1) / (scale * np.sqrt(2 * np.pi))
+            found[stated] = axes, (np.log(height) - 0.5 * ((draws.T - mean) / scale) ** 2).T
+    return found
 
 
 def _coefficients(model: "TaylorRegression") -> dict[str, Axes]:

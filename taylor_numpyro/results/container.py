@@ -13,18 +13,24 @@ Result: TypeAlias = Any
 
 
 @functools.cache
-def _uses_inference_data() -> bool:
+def uses_inference_data() -> bool:
+    """Whether the installed ArviZ is of the 0.x line."""
     return importlib.metadata.version("arviz").startswith("0.")
+
+
+def import_arviz() -> Any:
+    """ArviZ, which is slow to import and so waits until it is needed."""
+    with warnings.catch_warnings():  # 0.23 announces 1.0, which the user did not ask about.
+        warnings.simplefilter("ignore", FutureWarning)
+        import arviz
+
+    return arviz
 
 
 def pack(groups: Mapping[str, xr.Dataset], attrs: Mapping[Any, Any]) -> Result:
     """Put groups in the installed ArviZ's container. With 1.x, ArviZ is not even imported."""
-    if _uses_inference_data():
-        with warnings.catch_warnings():  # 0.23 announces 1.0, which the user did not ask about.
-            warnings.simplefilter("ignore", FutureWarning)
-            import arviz
-
-        return arviz.InferenceData(attrs=dict(attrs), **groups)
+    if uses_inference_data():
+        return import_arviz().InferenceData(attrs=dict(attrs), **groups)
     return as_tree(groups, attrs)
 
 
