@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..model import arguments
-from ..model.categorical import label_text
-from ..model.columns import read_labels
+from ..model.columns import column_names, factorize, label_codes, read_labels
+from ..model.labels import Levels, label_text
 from ..model.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression
 from ..model.table import Table
@@ -38,7 +38,7 @@ def fit_groups(
 
     Args:
         model: What to fit.
-        data: Columns by name: a dict, or a pandas or polars frame.
+        data: Columns by name: a dict, or a pandas, polars or pyarrow table.
         group: The column of labels, such as a store or a sensor.
         intercept: A ``(low, high)`` for some labels. The others keep the prior's own.
         missing: ``"drop"`` leaves out incomplete rows, and those without a label.
@@ -60,7 +60,9 @@ def fit_groups(
             "use `fit`, or drop the hierarchy."
         )
     whole = read_table(model, data, response=True, missing=missing)
-    table, codes, labels = read_groups(whole, data, group, missing)
+    codes, values = label_codes(group, _column_of_groups(whole, data, group))
+    table, codes = _labeled_rows(whole, codes, group, missing)
+    labels = _storable(values)  # with those whose rows were all dropped, to report them as empty
     fitted_neighborhood(table)
 
     bounds = read_intercepts(model, None, len(labels))
@@ -82,55 +84,67 @@ def fit_groups(
 def read_groups(
     table: Table, data: Any, group: str, missing: str
 ) -> tuple[Table, np.ndarray, pd.Index]:
-    """The rows that have a label, each one's place among the labels, and those, sorted.
+    """New rows that have a label, each one's place among the spellings, and those.
 
-    A label whose rows were all dropped stays, so that its group is reported as empty.
+    Which spellings are one label is for ``find_groups`` to say, since a batch's own come first.
     """
+    codes, _, texts = factorize(group, _column_of_groups(table, data, group))
+    return *_labeled_rows(table, codes, group, missing), pd.Index(texts, object, name="group")
+
+
+def _column_of_groups(table: Table, data: Any, group: str) -> Any:
     if not isinstance(group, str):
         raise TypeError(f"`group` must be the name of a column, not a {type(group).__name__}.")
-    given = read_labels(data, group, beside=next(iter(table.model.covariates)))
+    used = {*table.model.inputs, *table.model.family.columns.values(), table.model.response}
+    given = read_labels(data, group, beside=[name for name in column_names(data) if name in used])
     n_rows = len(table.columns[0])
     if given.shape not in ((), (n_rows,)):
         raise ValueError(f"Column {group!r} has shape {given.shape}; give it one label a row.")
-    column = pd.Series(given if given.shape else given.repeat(n_rows))
-    codes, found = pd.factorize(column, sort=column.dtype == "category")
-    texts = _storable(pd.Index(found.tolist()) if column.dtype == "category" else found, group)
-    labels = texts[texts.astype(object) != ""].unique().rename("group")
-    ordered = labels if column.dtype == "category" else labels.sort_values()
-    codes = np.append(ordered.get_indexer(texts), -1)[codes][table.positions]
+    return given if given.shape else given.repeat(n_rows)
+
+
+def _labeled_rows(
+    table: Table, codes: np.ndarray, group: str, missing: str
+) -> tuple[Table, np.ndarray]:
+    """The rows that have a label, and their codes."""
+    codes = codes if table.kept is None else codes[table.kept]
     if (unlabeled := codes < 0).any() and (missing == "raise" or unlabeled.all()):
         raise ValueError(
             f"Column {group!r} has no label in {unlabeled.sum():,} rows, the first at position "
             f'{table.positions[unlabeled.argmax()]}. Fill them, or pass missing="drop".'
         )
-    return table.take(np.flatnonzero(~unlabeled)), codes[~unlabeled], ordered
+    return table.take(np.flatnonzero(~unlabeled)), codes[~unlabeled]
 
 
-def _storable(labels: pd.Index, group: str) -> pd.Index:
-    """Numbers, truth values and plain times as they are, and anything else as text."""
-    labels = labels.infer_objects()
+def _storable(values: Mapping[str, Any]) -> pd.Index:
+    """A coordinate: numbers, truth values and plain times as they are, and others as their text."""
+    labels = pd.Index(list(values.values()), name="group", tupleize_cols=False)
     if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "biufM":
-        whole = labels.dtype.kind == "f" and np.all((labels % 1 == 0) & (np.abs(labels) < 2**53))
-        return labels.astype(int) if whole else labels  # A gap turns integers to floats.
-    text = pd.Index(list(map(str, labels)), dtype=object)
-    if text.has_duplicates:
-        raise ValueError(
-            f"Column {group!r} holds {text[text.duplicated()][0]!r} in two types, such as a number "
-            "and text; convert it to one."
-        )
-    return pd.Index(list(map(label_text, labels)), dtype=object)
+        if labels.dtype.kind == "f" and np.all((labels % 1 == 0) & (np.abs(labels) < 2**53)):
+            labels = labels.astype(int)  # A gap turns integers to floats.
+        if _texts(labels) == list(values):  # unless one type for all has changed some
+            return labels
+    return pd.Index(list(values), object, name="group")
+
+
+def _texts(labels: pd.Index) -> list[str]:
+    return [label_text(label) for label in labels.to_numpy()]
 
 
 def find_groups(labels: pd.Index, wanted: Any) -> np.ndarray:
     """Where each wanted label stands among a batch's."""
     wanted = list(wanted)
-    asked: Any = list(map(label_text, wanted)) if labels.dtype.kind == "O" else wanted
-    if labels.dtype.kind == "M":
-        asked = pd.to_datetime(wanted, errors="coerce")
-    places = labels.get_indexer(asked)
-    if (places < 0).any():
-        raise ValueError(
-            f"There is no {labels.name} {wanted[places.argmin()]!r}. The known ones are "
-            f"{arguments.listing(map(repr, labels.tolist()))}."
-        )
-    return places
+    asked = pd.Index(wanted, tupleize_cols=False)
+    # Most labels are asked for just as they are stored, which needs no pass over all of them.
+    comparable = asked.dtype.kind == labels.dtype.kind and asked.dtype.kind in "biO"
+    if comparable and (places := labels.get_indexer(asked)).min(initial=0) >= 0:
+        return places
+    levels, found = Levels(_texts(labels)), []
+    for label in wanted:
+        if (place := levels.find(f"The {labels.name}", label)) is None:
+            raise ValueError(
+                f"There is no {labels.name} {label!r}. The known ones are "
+                f"{arguments.listing(map(repr, labels.tolist()))}."
+            )
+        found.append(place)
+    return np.array(found, int)

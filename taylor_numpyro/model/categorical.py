@@ -1,13 +1,14 @@
 """A column of labels, such as a block or a machine, whose levels shift the polynomial."""
 
 import dataclasses
-import unicodedata
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import arguments
+from .labels import Levels, label_text, listed_labels
 
 Bound = float | Mapping[Any, float]
 
@@ -16,8 +17,8 @@ Bound = float | Mapping[Any, float]
 class Categorical:
     """Levels that each shift f, and optionally its slopes, against a reference level.
 
-    The polynomial describes the reference level. Labels are compared as text without the spaces
-    around it, and 2.0 counts as 2.
+    The polynomial describes the reference level. Labels are kept as text without the spaces
+    around it. Those that mean the same are one, such as 2.0 and 2, or an instant in two zones.
 
     Args:
         reference: The level that the others are measured against.
@@ -46,29 +47,31 @@ class Categorical:
         )
         if self.levels is None:
             return
-        levels = distinct_labels(self.levels)
-        known = arguments.listing(map(repr, levels))
-        if self.reference not in levels:
+        levels = Levels(listed_labels(self.levels))
+        if (place := levels.find("`reference`", self.reference)) is None:
+            known = arguments.listing(map(repr, levels.texts))
             raise ValueError(f"`reference` is {self.reference!r}, but the levels are {known}.")
-        levels.remove(self.reference)
-        for name, bound in (("delta_f", self.delta_f), ("slopes", self.slopes)):
-            if isinstance(bound, Mapping) and set(bound) != set(levels):
-                raise ValueError(
-                    f"`{name}` has bounds for {arguments.listing(map(repr, bound))}, but needs one "
-                    f"for each level but the reference: {arguments.listing(map(repr, levels))}."
-                )
-        vars(self).update(levels=(self.reference, *levels))
+        others = list(levels.texts)
+        reference = others.pop(place)
+        vars(self).update(
+            reference=reference,
+            levels=(reference, *others),
+            delta_f=_for_levels("delta_f", self.delta_f, others),
+            slopes=None if self.slopes is None else _for_levels("slopes", self.slopes, others),
+        )
 
     @property
     def known(self) -> Sequence[str]:
         """The levels so far, the reference first."""
         return self.levels or (self.reference,)
 
+    @functools.cached_property
+    def lookup(self) -> Levels:
+        return Levels(self.known)
+
     def code(self, what: str, label: Any) -> int:
         """A label's place among the levels."""
-        if (text := label_text(label)) not in self.known:
-            raise ValueError(unseen_label(what, text, self.known))
-        return self.known.index(text)
+        return self.lookup.place(what, label)
 
 
 class LevelTerm(NamedTuple):
@@ -107,54 +110,15 @@ def _bound(name: str, bound: Any) -> Bound:
     return arguments.FrozenDict(checked)
 
 
-def label_text(label: Any) -> str:
-    """One spelling for each label, however a table happens to hold it."""
-    if isinstance(label, np.datetime64):
-        label = label.astype("datetime64[us]").item()
-    if isinstance(label, float | np.floating) and label % 1 == 0:
-        return str(int(label))
-    return unicodedata.normalize("NFC", str(label)).strip().removesuffix(" 00:00:00")
-
-
-def distinct_labels(levels: Any) -> list[str]:
-    """A user's list of ``levels``."""
-    if isinstance(levels, str):
-        raise TypeError(f"`levels` must be a list of labels, not {levels!r}.")
-    return list(dict.fromkeys(map(label_text, levels)))
-
-
-def unseen_label(what: str, text: str, known: Sequence[str]) -> str:
-    return (
-        f"{what} has the level {text!r}, which the model has not seen. The known ones are "
-        f"{arguments.listing(map(repr, known), 20)}."
-    )
-
-
-def require_distinct(known: Sequence[str], others: Sequence[str]) -> None:
-    """Refuse a new label that may be a known one, or another new one, in another spelling."""
-
-    def loose(label: str) -> str:
-        return unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").removesuffix(".")
-
-    spellings = {loose(label): label for label in known}
-    for label in sorted(set(others) - set(known)):
-        if (like := spellings.setdefault(loose(label), label)) == label:
-            continue
-        if like in known:
-            raise ValueError(
-                f"{label!r} is new, but looks like the known {like!r}; spell it so, or give it "
-                "another name."
-            )
-        step = "rename one" if known else "list all the labels in `levels`"
+def _for_levels(name: str, bound: Bound, others: list[str]) -> Bound:
+    """A bound whose keys, if it has any, are spelled as the levels are."""
+    if not isinstance(bound, Mapping):
+        return bound
+    levels = Levels(others)
+    by_place = {levels.find(f"`{name}`", label): value for label, value in bound.items()}
+    if len(bound) != len(others) or set(by_place) != set(range(len(others))):
         raise ValueError(
-            f"{like!r} and {label!r} look like one label. Spell them alike or, if they do differ, "
-            f"{step}."
+            f"`{name}` has bounds for {arguments.listing(map(repr, bound))}, but needs one "
+            f"for each level but the reference: {arguments.listing(map(repr, others))}."
         )
-
-
-def in_order(labels: Sequence[str]) -> list[str]:
-    """Sorted as numbers if they all are, or else as text."""
-    try:
-        return sorted(labels, key=float)
-    except ValueError:
-        return sorted(labels)
+    return arguments.FrozenDict({level: by_place[place] for place, level in enumerate(others)})

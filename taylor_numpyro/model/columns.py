@@ -1,16 +1,20 @@
 """Named columns of a user's table, as flat numeric arrays with NaN for what is missing."""
 
-import datetime
-import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import arguments
-from .categorical import label_text
+from .cells import read_cells, time_error
+from .frames import as_array, as_frame, column_names, named_columns, time_zone
+from .labels import Levels, distinct_labels, label_text
+from .totals import require_no_total
 
-_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+__all__ = ["column_names", "factorize", "label_codes", "read_columns", "read_labels"]
+
+_EXACT_UP_TO = {float: 2**53, np.float64: 2**53, np.float32: 2**24}  # for whole numbers
+_ROUND_DIGITS = 3  # A huge float with so few, such as 2.5e17, is a quantity and not an ID.
 
 
 def read_columns(
@@ -21,12 +25,10 @@ def read_columns(
     A single number stands for a constant covariate. A column that ``labels`` names is read as
     places in its list there, which is filled with the labels' text.
     """
-    given = _named(data, names)
+    frame, labels = as_frame(data), labels or {}
     columns = {
-        name: _coded(name, values, labels[name])
-        if labels and name in labels
-        else _numeric(name, values)
-        for name, values in given.items()
+        name: _coded(name, values, labels[name]) if name in labels else _numeric(name, values)
+        for name, values in named_columns(frame, names).items()
     }
 
     lengths = {name: len(column) for name, column in columns.items() if column.ndim}
@@ -35,95 +37,105 @@ def read_columns(
         raise ValueError(f"The columns differ in length: {counts}. Give each one value a row.")
     if lengths and response in columns.keys() - lengths.keys():
         raise ValueError(f"Column {response!r} is a single number; give it one value a row.")
-    if isinstance(data, Mapping):
-        _require_one_index(given)
+    if response in lengths:
+        numeric = {name: columns[name] for name in lengths if name not in labels}
+        require_no_total(frame, numeric, response)
     n_rows = max(lengths.values(), default=1)
     return [columns[name] if name in lengths else np.full(n_rows, columns[name]) for name in names]
 
 
-def read_labels(data: Any, name: str, beside: str) -> Any:
-    """A column of any type, which must pair with the column ``beside``."""
-    given = _named(data, [name, beside])
-    if isinstance(data, Mapping):
-        _require_one_index(given)
-    return _labels(given[name])
+def read_labels(data: Any, name: str, beside: str | Sequence[str]) -> Any:
+    """A column of any type as a NumPy or pandas array. It must pair with the columns ``beside``."""
+    return _labels(named_columns(data, [name, *arguments.names(beside)])[name])
+
+
+def factorize(name: str, labels: Any) -> tuple[np.ndarray, list[Any], list[str]]:
+    """Each row's place among a column's distinct values, or -1 for a blank; those; their texts."""
+    import pandas as pd  # only here, so that a first fit can import it while it compiles
+
+    codes, found = pd.factorize(labels, sort=labels.dtype == "category")
+    values = list(found)
+    _require_all_digits(name, values, has_blanks=bool((codes < 0).any()))
+    texts = [label_text(value) for value in values]
+    filled = [place for place, text in enumerate(texts) if text]
+    places = np.full(len(texts) + 1, -1)
+    places[filled] = range(len(filled))
+    return places[codes], [values[at] for at in filled], [texts[at] for at in filled]
+
+
+def label_codes(name: str, labels: Any) -> tuple[np.ndarray, dict[str, Any]]:
+    """Each row's place among a column's labels, or -1; and each label's text, with its value.
+
+    The labels are sorted, unless a pandas categorical gives their order.
+    """
+    codes, values, texts = factorize(name, labels)
+    value_of = dict(zip(texts, values, strict=True))
+    known = distinct_labels(what := f"Column {name!r}", texts)
+    if labels.dtype == "category":
+        known = list(filter(set(known).__contains__, value_of))
+    levels = Levels(known)
+    places = np.array([*(levels.place(what, text) for text in texts), -1])
+    return places[codes], {text: value_of[text] for text in known}
 
 
 def _labels(values: Any) -> Any:
-    if hasattr(values, "iloc") and values.dtype == "category":
-        return values.array  # which keeps the order of its labels
-    if np.ma.isMaskedArray(values):
-        values = np.ma.filled(values.astype(object), np.nan)
-    labels = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    """A column as an array that has lost nothing: no digit, time zone or order of categories."""
+    import pandas as pd  # only here, so that a first fit can import it while it compiles
+
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype | pd.DatetimeTZDtype) or (
+        isinstance(dtype, pd.api.extensions.ExtensionDtype) and dtype.kind in "iu"
+    ):
+        return pd.array(values, copy=False)
+    labels = np.asarray(values, object) if isinstance(values, list | tuple) else as_array(values)
+    if isinstance(labels, np.ma.MaskedArray):
+        blank: Any = {"f": np.nan, "M": "NaT", "m": "NaT"}.get(labels.dtype.kind)
+        cells = labels.data.astype(labels.dtype if blank else object)
+        cells[np.ma.getmaskarray(labels)] = blank
+        labels = cells
+    if zone := time_zone(values):
+        return pd.DatetimeIndex(labels, tz="UTC").tz_convert(zone).array
     return labels[:, 0] if labels.shape[1:] == (1,) else labels
 
 
-def _coded(name: str, values: Any, texts: list[str]) -> np.ndarray:
-    import pandas as pd  # only here, so that a first fit can import it while it compiles
+def _require_all_digits(name: str, values: list[Any], has_blanks: bool) -> None:
+    """Refuse IDs that were cast to floats too short for them, as pandas does beside a blank."""
+    for value in values:
+        limit = _EXACT_UP_TO.get(type(value))
+        if limit is None or not limit <= abs(value) < np.inf:
+            continue
+        if has_blanks or type(value)(f"{value:.{_ROUND_DIGITS}g}") != value:
+            raise ValueError(
+                f"Column {name!r} holds the label {value} as a float, which has lost its last "
+                "digits, so different labels may have merged. Read it as text or as integers, as "
+                f"`pandas.read_csv` does with dtype={{{name!r}: str}}."
+            )
 
+
+def _coded(name: str, values: Any, texts: list[str]) -> np.ndarray:
     labels = _labels(values)
     if labels.ndim > 1:
         raise ValueError(f"Column {name!r} has shape {labels.shape}; give it one label a row.")
-    codes, found = pd.factorize(labels.ravel())
-    texts += map(label_text, found)
-    places = [place if text else np.nan for place, text in enumerate(texts)]
-    return np.array([*places, np.nan])[codes].reshape(labels.shape)
-
-
-def _named(data: Any, names: Sequence[str]) -> dict[str, Any]:
-    known = column_names(data)
-    for name in names:
-        if name not in known:
-            hint = arguments.suggestion(name, known)
-            if len(known) == 1 and all(each in str(known[0]) for each in names):
-                hint += " A file read as one column needs another separator."
-            raise ValueError(f"`data` has no column {name!r}. {hint}")
-        if known.count(name) > 1:
-            raise ValueError(f"`data` has several columns named {name!r}; rename or drop the rest.")
-    return {name: data[name] for name in names}
-
-
-def column_names(data: Any) -> list[Any]:
-    """Those of any table."""
-    if isinstance(data, Mapping):
-        return [*data, *getattr(data, "coords", ())]  # An xarray Dataset lists its own apart.
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return list(data.dtype.names)
-    if hasattr(type(data), "collect"):
-        raise TypeError("`data` is a lazy frame; pass `data.collect()`.")
-    if hasattr(data, "columns"):
-        return list(data.columns)
-    raise TypeError(
-        "`data` must map column names to values, as a dict or a pandas or polars frame does; "
-        f"got {type(data).__name__}."
-    )
-
-
-def _require_one_index(given: dict[str, Any]) -> None:
-    """Series with different indexes could be meant to pair by position or by label."""
-    series = [(name, values) for name, values in given.items() if hasattr(values, "iloc")]
-    for name, values in series[1:]:
-        if not values.index.equals(series[0][1].index):
-            raise ValueError(
-                f"Columns {series[0][0]!r} and {name!r} are Series with different indexes. "
-                "Pass a DataFrame to pair them by label, or arrays to pair them by position."
-            )
+    codes, _, texts[:] = factorize(name, labels.ravel())
+    return np.where(codes < 0, np.nan, codes).reshape(labels.shape)
 
 
 def _numeric(name: str, values: Any) -> np.ndarray:
     try:
-        column = np.asarray(values)
+        given = as_array(values)
     except ValueError:
         raise ValueError(f"Column {name!r} is ragged; give it one number a row.") from None
-    mask = np.ma.getmask(values) if np.ma.isMaskedArray(values) else np.ma.nomask
+    column, mask = np.asarray(given), np.ma.getmask(given)
     if column.ndim > 1 and column.shape[1:] != (1,):
         raise ValueError(f"Column {name!r} has shape {column.shape}; give it one number a row.")
     if column.dtype.kind in "mM":
-        raise _time_error(name, column.flat[0] if column.size else column.dtype)
+        example = next(iter(np.ma.compressed(given)), column.dtype)
+        raise time_error(f"Column {name!r}", example)
     if column.dtype.kind not in "fiub":
         cells = column.astype(object)
-        cells = np.where(_blank(cells) | mask, np.nan, cells)
-        column = np.array([_cell(name, cell) for cell in cells.flat], float).reshape(cells.shape)
+        column = read_cells(name, np.where(_blank(cells) | mask, np.nan, cells))
     elif mask.any():
         column = np.where(mask, np.nan, column)
     return column[:, 0] if column.ndim == 2 else column
@@ -133,28 +145,3 @@ def _blank(cells: np.ndarray) -> np.ndarray:
     import pandas as pd  # only here, so that a first fit can import it while it compiles
 
     return pd.isna(cells)
-
-
-def _cell(name: str, cell: Any) -> float:
-    if isinstance(cell, _TIMES) or hasattr(cell, "to_timestamp"):  # or a pandas Period
-        raise _time_error(name, cell)
-    if isinstance(cell, str) and not cell.strip():
-        return np.nan
-    try:
-        if isinstance(cell, str) and "_" in cell:  # Python would read the label "1_2" as 12.
-            raise ValueError
-        return float(cell)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"Column {name!r} holds {reprlib.repr(cell)}, which is not a real number. Code "
-            f"two labels as 0/1, as `data[{name!r}] == {reprlib.repr(cell)}` does, or put an "
-            "input's in `categoricals`; for numbers as text, `pandas.read_csv` has `decimal`, "
-            "`thousands` and `na_values`."
-        ) from None
-
-
-def _time_error(name: str, value: object) -> ValueError:
-    return ValueError(
-        f"Column {name!r} holds dates or durations, such as {value}. Give elapsed time as a number "
-        "in a stated unit, such as days: `(t - t.min()) / np.timedelta64(1, 'D')`."
-    )

@@ -15,6 +15,16 @@ from .kernels import log_rising, logistic_total
 _MAX_COUNT = 1e15  # Whole numbers are exact up to about here.
 _WHOLE = f"a whole number from 0 to {_MAX_COUNT:g}"
 _LEAST_SPREAD = 1e-8  # added to the dispersion's square, to keep its inverse finite
+_ROUNDING = 2e-7  # of a count: a few of float32's roundings, as in a share times its trials
+_ROUNDING_LIMITS = (1e-12, 1e-3)  # so that a tiny rate is not 0, nor a huge count's half whole
+
+
+def as_counts(values: np.ndarray) -> np.ndarray:
+    """Values that miss a whole number only by rounding, as 0.29 * 100 does, made whole."""
+    if values.dtype.kind != "f" or np.array_equal(whole := values.round(), values):
+        return values
+    slack = np.clip(_ROUNDING * np.abs(whole), *_ROUNDING_LIMITS)
+    return np.where(np.abs(values - whole) <= slack, whole + 0.0, values)  # -0.0 + 0.0 is 0.0
 
 
 def _not_counts(values: np.ndarray) -> np.ndarray:
@@ -114,7 +124,8 @@ class Poisson(Family):
         found = {"exposure": (given["exposure"] < 0, "0 or more")} if "exposure" in given else {}
         if "y" in given:
             wrong = _not_counts(given["y"]) | ((given["y"] > 0) & (self.size(given) == 0))
-            found["y"] = wrong, _WHOLE + ", and 0 where there is no exposure" * bool(self.exposure)
+            rule = f"{_WHOLE}, and 0 where there is no exposure" if self.exposure else _WHOLE
+            found["y"] = wrong, rule
         return found
 
     @staticmethod

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 
 from ..runtime import Array
 from . import arguments
+from .cells import TIMES, time_error
 
 
 class Transform(NamedTuple):
@@ -72,6 +73,9 @@ class Covariate:
         arguments.choice("transform", self.transform, TRANSFORMS)
         if self.order is not None:
             vars(self).update(order=arguments.integer("order", self.order, 0))
+        for value in (self.baseline, self.delta_x):
+            if isinstance(value, TIMES):
+                raise time_error("This Covariate", value)
         baseline = arguments.number("baseline", self.baseline)
         vars(self).update(baseline=baseline, delta_x=arguments.positive("delta_x", self.delta_x))
         if self.transform and self.delta_x > MAX_TRANSFORMED_STEP:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import arguments
-from .categorical import distinct_labels, label_text, unseen_label
 from .correlation import pairs_of
+from .labels import Levels, listed_labels
 from .prior import by_term
 
 TYPICAL = -1  # the code of a group that has no effects
@@ -48,7 +48,7 @@ class Hierarchy:
             vars(self).update(intercept=arguments.positive("intercept", self.intercept))
         vars(self).update(
             terms=by_term("terms", self.terms, arguments.positive),
-            levels=None if self.levels is None else tuple(distinct_labels(self.levels)),
+            levels=None if self.levels is None else tuple(listed_labels(self.levels)),
         )
         if not 0 < len(self.varying) <= MAX_VARYING:
             raise ValueError(
@@ -80,12 +80,10 @@ class Hierarchy:
         return self.levels or ()
 
     @functools.cached_property
-    def places(self) -> dict[str, int]:
-        return {label: place for place, label in enumerate(self.known)}
+    def lookup(self) -> Levels:
+        return Levels(self.known)
 
     def code(self, what: str, label: Any) -> int:
         """A label's place among the levels."""
-        if (text := label_text(label)) not in self.places:
-            hint = " To predict for a new group, pass new_groups=True to `predict`."
-            raise ValueError(unseen_label(what, text, self.known) + hint)
-        return self.places[text]
+        advice = " To predict for a new group, pass new_groups=True to `predict`."
+        return self.lookup.place(what, label, advice)

@@ -8,10 +8,12 @@ import numpy as np
 
 from ..runtime import Array
 from . import arguments
-from .categorical import in_order, require_distinct
-from .columns import column_names, read_columns
+from .columns import read_columns
+from .counts import as_counts
 from .covariate import within
-from .hierarchy import TYPICAL
+from .frames import as_frame, column_names
+from .hierarchy import TYPICAL, Hierarchy
+from .labels import distinct_labels
 from .printing import show, span
 from .regression import TaylorRegression
 from .table import Table
@@ -36,11 +38,12 @@ def read_table(
     a group then, for the typical one, or as one new group. ``typical_group`` ignores any they have.
     """
     arguments.choice("missing", missing, ("raise", "drop"))
+    data = as_frame(data)
     own, present = dict(model.family.columns) if noise else {}, column_names(data)
     spelled = set(map(arguments.plain, present))  # A near miss is asked for, and hinted at.
     if not response and arguments.plain(own.get("times")) not in spelled:
         own.pop("times", None)  # Then rows are independent.
-    names = [*model.inputs, *own.values(), *[model.response] * response]
+    names = [*model.inputs, *own.values(), *([model.response] if response else [])]
     group = model.hierarchy.group if model.hierarchy else None
     optional = group is not None and not response and (new_groups or not noise)
     absent = typical_group or (optional and arguments.plain(group) not in spelled)
@@ -54,10 +57,15 @@ def read_table(
         columns = read_columns(data, [*read, *ignored], model.response, labels | ignored)
     except ValueError as error:
         lacking = next((name for name in read if name not in present), "")
-        asked = not response and arguments.plain(lacking) not in spelled
-        raise ValueError(f"{error}{_how_to_supply(model, lacking) * asked}") from None
+        if response or arguments.plain(lacking) in spelled:
+            raise
+        raise ValueError(f"{error}{_how_to_supply(model, lacking)}") from None
     del columns[len(read) :]
     kept = _complete_rows(read, columns, missing)
+    if model.family.discrete:
+        counted = (model.response, own.get("trials"))
+        pairs = zip(read, columns, strict=True)
+        columns = [as_counts(column) if name in counted else column for name, column in pairs]
     if absent and group:
         labels |= {group: [NEW_GROUP]} if new_groups else {}
         columns.insert(names.index(group), np.full(len(columns[0]), 0 if new_groups else TYPICAL))
@@ -102,15 +110,19 @@ def _with_levels(table: Table, labels: dict[str, list[str]], new_groups: bool) -
     for name, texts in labels.items():
         index, each = model.inputs.index(name), settled[name]
         used = np.unique(table.column(index)).astype(int)
-        if each.levels is None or (new_groups and each is model.hierarchy):
-            known, found = each.levels or (), in_order([texts[place] for place in used])
+        what, found = f"Column {name!r}", [texts[place] for place in used]
+        if each.levels is None:
+            levels = distinct_labels(what, found, "list all the labels as text in `levels`")
             try:
-                require_distinct(known, found)
-                settled[name] = dataclasses.replace(each, levels=[*known, *found])
+                settled[name] = dataclasses.replace(each, levels=levels)
             except ValueError as error:
                 raise ValueError(f"In column {name!r}: {error}") from None
+        elif new_groups and isinstance(each, Hierarchy):
+            unseen = [text for text in found if each.lookup.find(what, text) is None]
+            if new := distinct_labels(what, unseen):
+                settled[name] = dataclasses.replace(each, levels=[*each.known, *new])
         codes = np.zeros(len(texts), np.int32)
-        codes[used] = [settled[name].code(f"Column {name!r}", texts[place]) for place in used]
+        codes[used] = [settled[name].code(what, text) for text in found]
         columns[index] = codes[np.nan_to_num(columns[index]).astype(int)]
     if settled != model.labeled:
         hierarchy = settled.pop(model.hierarchy.group) if model.hierarchy else None

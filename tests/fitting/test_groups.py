@@ -88,9 +88,16 @@ def test_a_group_whose_rows_were_all_dropped_is_reported_as_empty():
         tn.predict(batch, {"x": [4], "store": ["b"]})
 
 
-def test_a_label_in_two_types_is_ambiguous():
-    with pytest.raises(ValueError, match="'1' in two types"):
-        tn.fit_groups(MODEL, stores((1, "1", "b")), group="store")
+def test_a_number_and_its_text_are_one_label():
+    batch = tn.fit_groups(MODEL, stores((1, "1", "b")), group="store", sampler="exact")
+    assert tn.check(batch)["n_obs"].to_dict() == {"1": 134, "b": 66}
+
+
+def test_the_labels_must_pair_with_every_other_column():
+    data = stores()
+    data |= {"y": pd.Series(data["y"]), "store": pd.Series(data["store"])[::-1]}
+    with pytest.raises(ValueError, match="'store' and 'y' have different indexes"):
+        tn.fit_groups(MODEL, data, group="store")
 
 
 def test_labels_keep_their_order_and_lose_spaces_and_false_decimals():

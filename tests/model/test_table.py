@@ -1,17 +1,25 @@
 """Data as people hold it gives the same draws as clean data, or an error that names the cause."""
 
+import ast
 import datetime
 import decimal
 import io
+import re
+import subprocess
+import sys
 
 import jax.numpy as jnp
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import xarray as xr
 from numpy.testing import assert_array_equal
 
 import taylor_numpyro as tn
+from taylor_numpyro.model.reading import read_table
 from tests.examples import coefficients, exact, line_data, line_model
 
 X, Y = line_data()["x"], (line_data()["y"] * 64).round() / 64  # exact in float32
@@ -23,11 +31,24 @@ def with_cell(value):
     return CLEAN | {"x": [*X[:3], value, *X[4:]]}
 
 
+def along_rows(values, **coords):
+    return xr.DataArray(values, {name: ("row", each) for name, each in coords.items()}, "row")
+
+
 SAME = {
     "lists": {"x": list(range(10)), "y": Y.tolist()},
     "jax": {"x": jnp.asarray(X), "y": jnp.asarray(Y)},
     "pandas": FRAME,
     "polars": pl.DataFrame(CLEAN),
+    "pyarrow": pa.table(CLEAN),
+    "pyarrow in chunks": pa.concat_tables([pa.table(FRAME[:4]), pa.table(FRAME[4:])]),
+    "pyarrow arrays": {name: pa.array(values) for name, values in CLEAN.items()},
+    "pandas on pyarrow": FRAME.convert_dtypes(dtype_backend="pyarrow"),
+    "narwhals": nw.from_native(pa.table(CLEAN)),
+    "data arrays": {"x": along_rows(X, row=-X), "y": along_rows(Y, row=-X)},
+    "unused entries": CLEAN | {"about": {"by": "me"}, "unit": "Total", "tags": ["Total"]},
+    "unused namesakes": FRAME.assign(note="a")[["x", "note", "y", "note"]],
+    "minus signs": CLEAN | {"x": ["\N{MINUS SIGN}0", *X[1:]]},
     "xarray": FRAME.to_xarray(),
     "records": FRAME.to_records(),
     "series": dict(FRAME.items()),
@@ -79,6 +100,9 @@ def test_true_is_one():
         CLEAN | {"x": np.ma.masked_equal(X.astype(int), 3)},
         pd.DataFrame(with_cell(None)).convert_dtypes(),
         pl.DataFrame(with_cell(None)),
+        pa.table(with_cell(None)),
+        pa.table(CLEAN | {"x": pa.array(with_cell(None)["x"]).dictionary_encode()}),
+        pd.DataFrame(with_cell(None)).astype({"x": "category"}),
     ],
 )
 def test_a_missing_cell_is_an_error_or_is_dropped(data):
@@ -106,6 +130,8 @@ DAYS = pd.date_range("2020-01-01", periods=10)
         (FRAME.assign(x=DAYS - DAYS[0]), "'x' holds dates or durations"),
         (pl.DataFrame(CLEAN | {"x": DAYS.date.tolist()}), "'x' holds dates"),
         ({"X ": X, "y": Y}, "no column 'x'. Did you mean 'X '"),
+        (pa.table(CLEAN | {"x": DAYS}), "'x' holds dates"),
+        (FRAME.assign(x=DAYS.to_period()), "'x' holds dates"),
         ({"x;y": ["1;2"]}, "another separator"),
         (CLEAN | {"y": np.ones((10, 2))}, r"'y' has shape \(10, 2\)"),
         (CLEAN | {"y": Y[:9]}, "'x' has 10, 'y' has 9"),
@@ -115,6 +141,11 @@ DAYS = pd.date_range("2020-01-01", periods=10)
         ({"x": [np.nan], "y": [None]}, "no rows"),
         (FRAME[["x", "x", "y"]], "several columns named 'x'"),
         ({"x": FRAME["x"], "y": FRAME["y"][::-1]}, "different indexes"),
+        ({"x": along_rows(X, row=X), "y": along_rows(Y, row=X)[::-1]}, "'x' and 'y' have diff"),
+        ({"x": along_rows(X, site=X), "y": along_rows(Y, site=X)[::-1]}, "coordinates"),
+        ({"x": FRAME["x"], "y": along_rows(Y, row=X)[::-1]}, "different indexes"),
+        (xr.Dataset({"x": ("a", X), "y": ("b", Y)}, {"a": X, "b": -X}), "different indexes"),
+        (pa.table([X, X, Y], names=["x", "x", "y"]), "'x' 2 times"),
         (CLEAN | {"x": X * 1e200}, "overflows"),
         (pl.LazyFrame(CLEAN), "collect"),
         (FRAME.to_numpy(), "must map column names"),
@@ -132,3 +163,149 @@ def test_rows_must_suit_the_covariate():
         exact(line_model(covariate=tn.Covariate(4, 4, neighborhood=(0, 7))), CLEAN)
     on_the_edge = line_model(covariate=tn.Covariate(0.15, 0.15, neighborhood=(0, 0.3)))
     assert exact(on_the_edge, {"x": 0.1 * X[:4], "y": Y[:4]}).constant_data["n_obs"] == 4
+
+
+def test_uint8_below_the_baseline_does_not_wrap():
+    model = line_model(covariate=tn.Covariate(9, 9))
+    found, expected = (exact(model, CLEAN | {"x": X.astype(t)}) for t in (np.uint8, float))
+    assert_array_equal(coefficients(found), coefficients(expected))
+
+
+@pytest.mark.parametrize("form", ["repeated index", "multi-index", "pyarrow"])
+def test_predictions_come_back_in_the_rows_order(form):
+    idata = exact(line_model(), CLEAN)
+    assert tn.predict(idata, SAME[form]).equals(tn.predict(idata, {"x": X}))
+
+
+@pytest.mark.parametrize("form", ["pandas", "polars", "pyarrow", "xarray"])
+def test_numeric_columns_are_not_copied(form):
+    table = read_table(line_model(), SAME[form], response=True)
+    assert np.shares_memory(table.y(), np.asarray(SAME[form]["y"]))
+
+
+def test_an_unused_column_of_a_file_is_never_loaded(tmp_path):
+    np.savez(tmp_path / "data.npz", **CLEAN, notes=np.full(10, None))  # which needs pickle
+    with np.load(tmp_path / "data.npz") as data:
+        assert_array_equal(read_table(line_model(), data, response=True).y(), Y)
+
+
+def test_arrays_are_read_without_a_frame_library():
+    code = (
+        "import sys, numpy as np, taylor_numpyro as tn;"
+        "from taylor_numpyro.model.reading import read_table;"
+        "prior = tn.ContainmentPrior((0, 1), 1, sigma=1);"
+        "model = tn.TaylorRegression('y', {'x': tn.Covariate(0, 1)}, 1, prior);"
+        "read_table(model, dict.fromkeys('xy', np.arange(5.0)), response=True);"
+        "assert not {'pandas', 'narwhals'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def refusal(data, model=None):
+    with pytest.raises(ValueError, match=r"[Cc]olumn") as caught:
+        exact(model or line_model(), data)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("1,5", "Read the file with decimal=',' in"),
+        ("$258.56", "Strip the unit, as `data['x'].str.replace('$', '')`"),
+        ("12 %", "Strip the unit, as `data['x'].str.replace(' %', '')`"),
+        ("(4.5)", "If it is an accountant's negative"),
+        ("#DIV/0!", "If it marks a missing value, read the file with na_values=['#DIV/0!']"),
+        ("-", "If it marks a missing value"),
+        ("<4.5", "It is censored"),
+        ("01.02.2024", "It looks like a date"),
+        ("2024-02-01", "It looks like a date"),
+        ("X", "That row repeats the header"),
+        ("Total", "That looks like a row of totals"),
+        ("kg", "If that row is a note or gives units"),
+    ],
+)
+def test_text_gets_the_advice_that_fits_it_first(text, advice):
+    expected = f"'x' holds {text!r} at position 3, which is not a real number. {advice}"
+    assert expected in refusal(with_cell(text))
+
+
+def test_a_comma_is_judged_by_the_other_cells():
+    assert "may mark decimals or thousands" in refusal(CLEAN | {"x": ["1,234", "7"] * 5})
+    assert "file with thousands=',' in" in refusal(CLEAN | {"x": ["1,234", "7.5"] * 5})
+    assert "file with decimal=',' in" in refusal(CLEAN | {"x": ["1,234", "7,5"] * 5})
+
+
+def test_a_column_of_words_is_sent_to_categoricals():
+    assert "number. Put an input that is a label in" in refusal(CLEAN | {"x": ["lo", "hi"] * 5})
+
+
+def read_as_advised(text, model, **options):
+    """The file read again with the options that its refusal names."""
+    message = refusal(pd.read_csv(io.StringIO(text), **options), model)
+    advised = re.findall(
+        r"(sep|decimal|thousands|header|na_values)=(\d+|\[.*?\]|'.+?'|\"'\")", message
+    )
+    options |= {name: ast.literal_eval(value) for name, value in advised}
+    return pd.read_csv(io.StringIO(text), **options)
+
+
+@pytest.mark.parametrize("marks", [("", ","), (",", "."), (".", ","), (" ", ","), ("'", ".")])
+def test_the_advice_on_digits_reads_them(marks):
+    model, y = line_model(intercept=(-1e4, 3e4), delta_f=2e4, sigma=2e3), 1000 * Y
+    cells = [
+        f"{value:,}".translate(str.maketrans(dict(zip(",.", marks, strict=True)))) for value in y
+    ]
+    text = pd.DataFrame({"x": X.astype(int), "y": cells}).to_csv(sep=";")
+    assert_array_equal(read_as_advised(text, model, sep=";")["y"], y)
+
+
+CSV = FRAME.to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Yield of x,\n" + CSV, "title row"),
+        ("Trial 7\n" + CSV, "title row"),
+        ("Trial 7,\n\n,\nby Ann,\n" + CSV, "title row"),
+        (CSV.replace(",", ";"), "another separator"),
+        (CSV.replace(",", "\t"), "another separator"),
+        (CSV.replace(",", "  "), "another separator"),
+        (CSV + "10,#DIV/0!\n", "missing value"),
+    ],
+)
+def test_a_misread_file_is_named_and_the_advice_reads_it(text, cause):
+    assert cause in refusal(pd.read_csv(io.StringIO(text)))
+    idata = exact(line_model(), read_as_advised(text, line_model()), missing="drop")
+    assert_array_equal(coefficients(idata), coefficients(exact(line_model(), CLEAN)))
+
+
+def test_a_title_row_is_seen_in_any_frame():
+    assert "title row" in refusal(pl.read_csv(io.StringIO("Trial 7,\n" + CSV)))
+    assert "header=0" in refusal(pd.read_csv(io.StringIO(CSV), header=None))
+    assert "no header" in refusal(pd.read_csv(io.StringIO(CSV), skiprows=1))
+
+
+@pytest.mark.parametrize("t", [DAYS.to_numpy(), pd.Series(DAYS), pl.Series(DAYS.to_numpy())])
+def test_the_advice_on_dates_gives_days(t):
+    code = re.search(r"`(.*?)`", refusal(CLEAN | {"x": t}))[1]
+    assert_array_equal(eval(code, {"np": np, "t": t, "start": t[0]}), X)
+    with pytest.raises(ValueError, match=r"Covariate holds dates.*elapsed time"):
+        tn.Covariate(t[0], 1)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial", tn.Binomial("n")])
+def test_a_count_may_miss_a_whole_number_by_rounding(family):
+    model = line_model(1, family, intercept=(-5, 5), delta_f=2, sigma=None)
+    data = {
+        "x": X[:4],
+        "n": [100, 0.57 * 100, 9, 9],
+        "y": [0.29 * 100, 0.07 * 100, 0, 0.3 - 0.1 * 3],
+    }
+    table = read_table(model, data, response=True)
+    assert_array_equal(table.y(), [29, 7, 0, 0])
+    if table.given():
+        assert_array_equal(table.given()["trials"], [100, 57, 9, 9])
+    for near in (29.001, 1e-7, 1e12 + 0.5):
+        with pytest.raises(ValueError, match=r"'y' holds .* at position 0"):
+            read_table(model, data | {"n": 1e13, "y": [near, 1, 1, 1]}, response=True)
