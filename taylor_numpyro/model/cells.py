@@ -13,20 +13,24 @@ from .totals import names_a_total
 TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 _SAMPLE = 1000  # how many cells the advice looks at
+_ASCII_SIGNS = str.maketrans("−－．", "--.")  # Python reads wide digits, but not these.
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?)([ T].*)?|\d+:\d\d.*")
 _BOUND = re.compile(r"[<>≤≥]=?\s*[-+]?[\d.,]+.*")
-_PLACEHOLDER = re.compile(r"#.*|\W+|n\.?/?[ad]\.?|null|none|missing|unknown", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"#.*|[-–—.…?*/:]+|n\.?/?[ad]\.?|null|none|missing|unknown", re.IGNORECASE
+)
 _NEGATIVE = re.compile(r"\(\D{0,3}\d[\d.,]*\)|\d[\d.,]*-")
 _WITH_UNIT = re.compile(r"[-+]?(?P<before>[^\w\s.,+-]|[A-Z]{3} )?\s?[-+]?\d[\d.,]*(?P<after>\D*)")
 # The marks for thousands and for decimals that a file may have, the likeliest first.
-_MARKS = [(None, ","), (",", "."), (".", ",")]
+Marks = tuple[str | None, str]
+_MARKS: list[Marks] = [(None, ","), (",", "."), (".", ",")]
 _MARKS += [(thousands, point) for thousands in " \xa0\u202f'’" for point in ".,"]
 
 
 def read_cells(name: str, cells: np.ndarray) -> np.ndarray:
     """Python objects as float64, with NaN for blank text."""
     numbers = [_number(cell) for cell in cells.flat]
-    if None in numbers:
+    if any(number is None for number in numbers):
         position = numbers.index(None)
         if isinstance(cell := cells.flat[position], TIMES) or hasattr(cell, "to_timestamp"):
             raise time_error(f"Column {name!r}", cell)
@@ -40,14 +44,15 @@ def read_cells(name: str, cells: np.ndarray) -> np.ndarray:
 
 
 def _number(cell: Any) -> float | None:
-    if isinstance(cell, TIMES):
-        return None
     if isinstance(cell, str):
         if not cell.strip():
             return np.nan
         if "_" in cell:  # Python would read the label "1_2" as 12.
             return None
-        cell = cell.replace("\N{MINUS SIGN}", "-")
+        if not cell.isascii():
+            cell = cell.translate(_ASCII_SIGNS)
+    elif isinstance(cell, TIMES):
+        return None
     try:
         return float(cell)
     except (TypeError, ValueError):
@@ -89,43 +94,62 @@ def _advice(name: str, cell: Any, texts: list[str], mostly_numbers: bool) -> str
         )
     if _DATE.fullmatch(text):
         return f"It looks like a date or a time, which `pandas.to_datetime` reads. {_ELAPSED}"
-    if marks := _marks_advice(text, texts):
-        return marks
+    if marks := _likely_marks(text, texts):
+        return _marks_advice(marks)
     if _NEGATIVE.fullmatch(text):
         return "If it is an accountant's negative number, write it with a minus sign in front."
     if (found := _WITH_UNIT.fullmatch(text)) and (unit := found["before"] or found["after"]):
-        return (
-            f"Strip the unit, as `data[{name!r}].str.replace({unit!r}, '')` does, or export the "
-            "column as plain numbers."
-        )
+        return _unit_advice(name, unit, text, texts)
     if mostly_numbers:
-        return f"If that row is a note or gives units, drop it. {as_missing}"
+        return f"Correct it, or drop the row if that is a note or gives units. {as_missing}"
     return (
         f"Put an input that is a label in `categoricals`, or code two labels as 0/1, as "
         f"`data[{name!r}] == {reprlib.repr(cell)}` does."
     )
 
 
-def _marks_advice(text: str, texts: list[str]) -> str | None:
-    """The options that read a number with a decimal comma or with grouped digits, if it is one."""
+def _likely_marks(text: str, texts: list[str]) -> list[Marks]:
+    """Among the marks under which a text is a number, those that suit most of the others."""
     counts = {}
     for thousands, point in _MARKS:
-        grouped = rf"|[1-9]\d{{0,2}}({re.escape(thousands)}\d{{2,3}})*" if thousands else ""
-        ends_in_three = r"(?<=\d{3})" if thousands else ""
-        whole = rf"(\d*|(?:{grouped}){ends_in_three})"
+        whole = r"\d*"
+        if thousands:  # India groups all but the last three digits in twos.
+            mark = re.escape(thousands)
+            whole = rf"(\d+|[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}})"
         number = re.compile(rf"[-+−]?{whole}({re.escape(point)}\d+)?([eE][-+]?\d+)?")
         if number.fullmatch(text) and any(map(str.isdigit, text[:2])):
             counts[thousands, point] = sum(bool(number.fullmatch(each)) for each in texts)
-    if not counts:
-        return None
-    best = [marks for marks, count in counts.items() if count == max(counts.values())]
-    if (None, ",") in best and (",", ".") in best:
+    return [marks for marks, count in counts.items() if count == max(counts.values())]
+
+
+def _ambiguous(marks: list[Marks]) -> bool:
+    return (None, ",") in marks and (",", ".") in marks
+
+
+def _marks_advice(marks: list[Marks]) -> str:
+    if _ambiguous(marks):
         return (
             "Its comma may mark decimals or thousands; read the file with decimal=',' or with "
             "thousands=',' in `pandas.read_csv`."
         )
-    thousands, point = best[0]
+    thousands, point = marks[0]
     options = [f"decimal={point!r}"] if point != "." else []
     if thousands:
         options.append(f"thousands={thousands!r}")
     return f"Read the file with {' and '.join(options)} in `pandas.read_csv`."
+
+
+def _unit_advice(name: str, unit: str, text: str, texts: list[str]) -> str:
+    """Code that strips a unit, and the marks that pandas cannot read beside one."""
+    changes, bare = [(unit, "")], [each.replace(unit, "") for each in texts]
+    marks = _likely_marks(text.replace(unit, ""), bare)
+    if _ambiguous(marks) and any("," in each for each in bare):
+        return "Export the column as plain numbers, without its unit and its commas."
+    if marks and any(_number(each) is None for each in bare):
+        thousands, point = marks[0]
+        if thousands:
+            changes.append((thousands, ""))
+        if point != ".":
+            changes.append((point, "."))
+    code = "".join(f".str.replace({old!r}, {new!r})" for old, new in changes)
+    return f"Strip the unit, as `data[{name!r}]{code}` does, or export plain numbers."

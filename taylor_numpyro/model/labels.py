@@ -35,13 +35,15 @@ Meaning = tuple[str, Any]  # a kind of value, and the value
 
 def label_text(label: Any) -> str:
     """A label's text, however a table happens to hold it. A blank one is empty."""
+    if isinstance(label, str):
+        return unicodedata.normalize("NFC", _trimmed(label))
     if isinstance(label, np.datetime64):
         label = _pandas().Timestamp(label)
     elif isinstance(label, np.timedelta64):
         label = _pandas().Timedelta(label)
     elif isinstance(label, float | np.floating) and label.is_integer():
         label = int(label)
-    return unicodedata.normalize("NFC", _trimmed(str(label)))
+    return label_text(str(label))
 
 
 def _trimmed(text: str) -> str:
@@ -158,6 +160,8 @@ class _Index:
 
 def _meanings(text: str) -> list[Meaning]:
     """What a label stands for. A zoned time has a second meaning: what its clock shows."""
+    if text.isascii() and (text.isdigit() or text[:1].isalpha()):  # as most labels are
+        return [("text", text)]
     if _FLOAT.fullmatch(text) and repr(float(text)) == text:
         return [("text", _rounded(text))]
     with contextlib.suppress(ValueError, OverflowError):  # It only had the shape of a time.

@@ -144,6 +144,8 @@ def _complete_rows(names: list[str], columns: list[np.ndarray], missing: str) ->
         return None
     n_gaps = sum(gaps.values(), np.int16(0))
     partial = (n_gaps > 0) & (n_gaps < len(columns))
+    if partial.any() and (empty := [name for name, gap in gaps.items() if gap.all()]):
+        raise ValueError(f"Column {empty[0]!r} is empty; fill it, or leave it out of the model.")
     if missing == "raise" and partial.any():
         counts = {name: np.count_nonzero(gap & partial) for name, gap in gaps.items()}
         found = arguments.listing(f"{count} in {name!r}" for name, count in counts.items() if count)

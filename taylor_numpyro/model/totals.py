@@ -19,8 +19,8 @@ _TOTAL = re.compile(
 )
 _ALL = re.compile(r"all|overall", re.IGNORECASE)  # pandas' margins, but also a common treatment
 
-_MIN_ADDENDS = 2
-_MIN_ADDENDS_OF_INPUT = 5  # A design may well have the doses 1, 2, 3 and 6.
+_MIN_PARTS = 2
+_MANY_PARTS = 5  # A design may well have the doses 1, 2, 3 and 6.
 _MAX_DECIMALS = 6
 _MAX_ROUNDING = 0.02  # of the sum, or of its largest part
 
@@ -33,7 +33,7 @@ def names_a_total(text: str) -> bool:
 def require_no_total(data: Any, columns: Mapping[str, np.ndarray], response: str) -> None:
     """Refuse a last or a first row of totals, given the numeric columns that are used."""
     n_rows = len(columns[response])
-    if n_rows <= _MIN_ADDENDS:
+    if n_rows <= _MIN_PARTS:
         return
     for position in dict.fromkeys(_outer_rows(list(columns.values()))):
         for where, label in row_texts(data, position, n_rows):
@@ -66,39 +66,47 @@ def _marked_rows(labels: np.ndarray) -> np.ndarray:
 def _summed(
     label: str, columns: Mapping[str, np.ndarray], response: str, position: int, marked: np.ndarray
 ) -> str | None:
-    """A column whose sum shows that a row so labeled is a total."""
-    filled = {name: each for name, each in columns.items() if np.isfinite(each[position])}
-    sums = [name for name, each in filled.items() if _holds_sum(each, position, marked)]
-    if not _TOTAL.search(label):
-        return response if response in sums and len(sums) == len(filled) else None
-    if response in sums:
-        return response
-    # The response may be a ratio or a mean beside the inputs' sums.
+    """A column whose sum shows that a row so labeled is a total.
+
+    Either all the row's numbers are sums, or one is a sum that stands far from its many parts, as
+    when a spreadsheet adds up the sales and averages the price.
+    """
+    names = sorted(columns, key=lambda name: name != response)
+    filled = [name for name in names if np.isfinite(columns[name][position])]
+    numbers = {
+        name: np.nan_to_num(columns[name].astype(float), posinf=0, neginf=0) for name in filled
+    }
+    sums = [name for name in filled if _holds_sum(numbers[name], position, marked)]
     for name in sums:
-        if np.count_nonzero(np.nan_to_num(columns[name][~marked])) >= _MIN_ADDENDS_OF_INPUT:
+        value, parts = numbers[name][position], numbers[name][~marked]
+        # Counts and coded levels, such as -1 and 1, often add up to one of themselves by chance.
+        if value == 0 or (value.is_integer() and value in parts):
+            continue
+        if sums == filled and np.count_nonzero(parts) >= _MIN_PARTS:
+            return name
+        stands_out = np.count_nonzero(parts) >= _MANY_PARTS and abs(value) > np.abs(parts).max()
+        if stands_out and _TOTAL.search(label):
             return name
     return None
 
 
-def _holds_sum(column: np.ndarray, position: int, marked: np.ndarray) -> bool:
+def _holds_sum(values: np.ndarray, position: int, marked: np.ndarray) -> bool:
     """Whether a row is the grand total, or every marked row the subtotal of those above it."""
-    values, ends = np.nan_to_num(column.astype(float), posinf=0, neginf=0), np.flatnonzero(marked)
     if _is_sum(values[position], values[~marked]):
         return True
+    ends = np.flatnonzero(marked)
     starts = [0, *(ends[:-1] + 1)]
     return all(_is_sum(values[b], values[a:b]) for a, b in zip(starts, ends, strict=True))
 
 
 def _is_sum(value: float, parts: np.ndarray) -> bool:
     """Whether a value is the sum of some parts, as far as their rounding lets one tell."""
-    if value == 0 or np.count_nonzero(parts) < _MIN_ADDENDS:
+    if not len(parts):
         return False
     unit = max(_last_digit(parts), _last_digit(np.array([value])))
     size = max(abs(value), np.abs(parts).max())
     rounding = min(unit * np.sqrt(len(parts)), _MAX_ROUNDING * size)
-    # Coded levels, such as -1 and 1, often add up to one of themselves by chance.
-    chance = float(value).is_integer() and value in parts
-    return abs(value - parts.sum()) <= rounding + 10.0**-_MAX_DECIMALS * size and not chance
+    return abs(value - parts.sum()) <= rounding + 10.0**-_MAX_DECIMALS * size
 
 
 def _last_digit(values: np.ndarray) -> float:

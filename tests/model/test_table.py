@@ -48,7 +48,7 @@ SAME = {
     "data arrays": {"x": along_rows(X, row=-X), "y": along_rows(Y, row=-X)},
     "unused entries": CLEAN | {"about": {"by": "me"}, "unit": "Total", "tags": ["Total"]},
     "unused namesakes": FRAME.assign(note="a")[["x", "note", "y", "note"]],
-    "minus signs": CLEAN | {"x": ["\N{MINUS SIGN}0", *X[1:]]},
+    "typeset": CLEAN | {"x": ["\N{MINUS SIGN}0", "１．０", *X[2:]]},
     "xarray": FRAME.to_xarray(),
     "records": FRAME.to_records(),
     "series": dict(FRAME.items()),
@@ -137,6 +137,7 @@ DAYS = pd.date_range("2020-01-01", periods=10)
         (CLEAN | {"y": Y[:9]}, "'x' has 10, 'y' has 9"),
         (CLEAN | {"y": Y[:1]}, "'x' has 10, 'y' has 1"),
         (CLEAN | {"y": 3.0}, "'y' is a single number"),
+        (FRAME.assign(x=np.nan), "'x' is empty"),
         ({"x": [], "y": []}, "no rows"),
         ({"x": [np.nan], "y": [None]}, "no rows"),
         (FRAME[["x", "x", "y"]], "several columns named 'x'"),
@@ -221,7 +222,8 @@ def refusal(data, model=None):
         ("2024-02-01", "It looks like a date"),
         ("X", "That row repeats the header"),
         ("Total", "That looks like a row of totals"),
-        ("kg", "If that row is a note or gives units"),
+        ("$", "Correct it, or drop the row"),
+        ("kg", "Correct it, or drop the row"),
     ],
 )
 def test_text_gets_the_advice_that_fits_it_first(text, advice):
@@ -257,6 +259,17 @@ def test_the_advice_on_digits_reads_them(marks):
     ]
     text = pd.DataFrame({"x": X.astype(int), "y": cells}).to_csv(sep=";")
     assert_array_equal(read_as_advised(text, model, sep=";")["y"], y)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["$258.56", "$1,200.50"], ["258,56 €", "1.200,50 €"], ["258.56kg", "1200.5kg"]],
+)
+def test_the_advice_on_units_reads_them(cells):
+    data = pd.DataFrame({"x": [0, 1], "y": cells})
+    stripped = eval(re.search(r"`(.*?)`", refusal(data))[1], {"data": data})
+    table = read_table(line_model(), data.assign(y=stripped), response=True)
+    assert_array_equal(table.y(), [258.56, 1200.5])
 
 
 CSV = FRAME.to_csv(index=False)

@@ -108,6 +108,7 @@ def test_the_sum_of_unrounded_values_is_seen_among_rounded_ones(seed, count, mea
         with_rows(SUMS | {"shop": "Sumatra"}),
         with_rows(SUMS).assign(shop="total"),  # what was measured
         {"x": [1, 2, 3, 6], "y": [4, 5, 7, 9], "shop": ["a", "b", "c", "Total"]},
+        {"x": [1, 2, 3, 4], "y": [1, 2, 3, 6], "shop": ["a", "b", "c", "Total"]},
         {"x": [1, 2, 3, 4], "y": [0, 1, 0, 1], "shop": ["a", "b", "c", "Total"]},
         {"x": [1, 1, 1, 1, 1, 5], "y": [2, 3, 2, 4, 3, 9], "added": [*"abcde", "All"]},
         {"x": [5, 5, 5], "y": [1, 2, 3], "added": ["a", "b", "All"]},
