@@ -24,7 +24,7 @@ def compare(fits: Mapping[Any, Result]) -> pd.DataFrame:
         fits: Two or more results of ``fit``, by name.
 
     Returns:
-        A table, best first and not rounded, which ``az.plot_compare`` takes. ``elpd`` is the
+        A table of full values, best first, which ``az.plot_compare`` takes. ``elpd`` is the
         expected log predictive density, ``se`` its standard error and ``p`` the effective number
         of parameters. ``elpd_diff`` is ``elpd`` less the best, and ``dse`` its standard error.
         ``weight`` is for stacking. ``warning`` marks a fit that hangs on single rows, so that its

@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 from .container import Result, import_arviz, uses_inference_data
+from .rounding import Summary
 
-_COLUMNS = ["rank", "elpd", "se", "p", "elpd_diff", "dse", "weight", "warning"]
+_SCORES = ["elpd", "se", "p", "elpd_diff", "dse", "weight"]
+_COLUMNS = ["rank", *_SCORES, "warning"]
+_DECIMALS = 2  # of the scores in print
 
 
 def leave_one_out(scored: Result) -> Any:
@@ -37,4 +40,4 @@ def ranking(scores: Mapping[Any, Any], rows: Mapping[Any, np.ndarray]) -> pd.Dat
         table["warning"] = [bool(scores[name].warning) for name in table.index]
         columns = _COLUMNS
     table["elpd_diff"] = table["elpd"] - table["elpd"].max()  # The lines differ in its sign.
-    return table[columns].copy()
+    return Summary(table[columns].copy()).shown_to(table[_SCORES].to_numpy(), _DECIMALS)

@@ -27,7 +27,7 @@ class Summary(pd.DataFrame):
     def _constructor(self) -> type["Summary"]:
         return Summary
 
-    def _shown_to(self, numbers: Any, decimals: Any) -> Self:
+    def shown_to(self, numbers: Any, decimals: Any) -> Self:
         """Set the decimals of some of its numbers. The two broadcast, and NaN sets none."""
         numbers, decimals = np.broadcast_arrays(numbers, decimals)
         known = np.isfinite(decimals)

@@ -76,13 +76,13 @@ def _of_fit(fit: Fit, form: str, levels: list[float]) -> Summary:
     decimals[:, : statistics.shape[1]] = _row_decimals(statistics, levels)
     decimals[:, statistics.shape[1] :] = list(_DIAGNOSTIC_DECIMALS.values())
     columns = ["mean", "sd", *percents(levels), *_DIAGNOSTIC_DECIMALS]
-    return Summary(values, pd.Index(names, name="term"), columns)._shown_to(values, decimals)
+    return Summary(values, pd.Index(names, name="term"), columns).shown_to(values, decimals)
 
 
 def _of_batch(batch: Batch, form: str, levels: list[float]) -> Summary:
     table = batch_summary(batch, form, levels)
     statistics = table.iloc[:, -2 - len(levels) :].to_numpy()
-    return Summary(table)._shown_to(statistics, _row_decimals(statistics, levels))
+    return Summary(table).shown_to(statistics, _row_decimals(statistics, levels))
 
 
 def _row_decimals(statistics: np.ndarray, levels: list[float]) -> np.ndarray:
@@ -104,7 +104,7 @@ def _of_answers(answers: xr.Dataset, levels: list[float]) -> Summary:
         values.append(numbers)
         decimals.append(own_decimals)
     table = Summary(values, names, [*percents(levels), "value"], dtype=float)
-    return table._shown_to(table.to_numpy(), np.array(decimals)[:, None])
+    return table.shown_to(table.to_numpy(), np.array(decimals)[:, None])
 
 
 def _answer_rows(

@@ -48,6 +48,7 @@ def test_the_table_matches_the_closed_form():
     assert_allclose(table["weight"], [1, 0], atol=0.01)
     assert table["warning"].tolist() == [False, False]
     assert table.loc[1, "elpd"] != round(table.loc[1, "elpd"], 4)
+    assert f" {table.loc[1, 'elpd_diff']:.2f} " in repr(table)
     az.plot_compare(table)
     assert any(axes.lines or axes.collections for axes in plt.gcf().axes)
 
