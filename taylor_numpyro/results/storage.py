@@ -15,6 +15,7 @@ from pathlib import Path
 
 import xarray as xr
 
+from ..runtime import require_memory
 from .container import Result, as_tree, pack, unpack
 from .integrity import is_damaged, trailer
 from .layout import read_groups
@@ -29,6 +30,8 @@ def save(idata: Result, path: str | os.PathLike[str]) -> None:
     >>> tn.save(idata, folder / "sales.nc")
     """
     groups, attrs = read_groups(idata)[1], up_to_date(idata).attrs
+    n_floats = sum(group.nbytes for group in groups.values()) // 8
+    require_memory(n_floats, "Saving this result", "thin it, as in `idata.isel(draw=slice(100))`")
     with replacing(path) as draft, draft.open("wb") as file:
         memory = io.BytesIO()
         as_tree(groups, attrs).to_netcdf(memory, engine="h5netcdf")

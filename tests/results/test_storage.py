@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 import taylor_numpyro as tn
+from taylor_numpyro import runtime
 from taylor_numpyro.results.container import unpack
 from tests.examples import exact, line_data, line_model
 
@@ -103,6 +104,14 @@ gc.collect()
     assert run.stdout.split() == [b"EFBIG"]
     assert list(tmp_path.iterdir()) == [path]
     assert_same(tn.load(path), ice_cream)
+
+
+def test_a_file_too_large_to_build_is_refused(ice_cream, tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "memory_limit", lambda: 200_000)
+    with pytest.raises(ValueError, match="thin it"):
+        tn.save(ice_cream, tmp_path / "fit.nc")
+    tn.save(ice_cream.isel(draw=slice(100)), tmp_path / "fit.nc")
+    assert tn.load(tmp_path / "fit.nc").posterior["alpha"].shape == (4, 100)
 
 
 def test_damage_anywhere_is_refused(tmp_path):
