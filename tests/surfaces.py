@@ -1,9 +1,12 @@
 """Fits of known surfaces."""
 
+import itertools
+
 import numpy as np
 
 import taylor_numpyro as tn
 from tests.batches import quietly
+from tests.examples import reference_data
 
 
 def fitted(f, n_covariates=2, order=2, noise=0.1, n_rows=60, seed=0, draws=250, response="y"):
@@ -16,6 +19,52 @@ def fitted(f, n_covariates=2, order=2, noise=0.1, n_rows=60, seed=0, draws=250, 
         response, covariates, order, tn.ContainmentPrior.from_range(-50, 50)
     )
     return quietly(tn.fit, model, data | {response: data["y"]}, sampler="exact", draws=draws)
+
+
+def undeclared(x, y=None, order=2, draws=50, declared=(), transform=None, **options):
+    """An exact fit to rows (M, n) of a, b, ..., of which only ``declared`` have neighborhoods."""
+    x, declared = np.asarray(x, float), dict(declared)
+    data = dict(zip("abcdef", x, strict=False))
+    covariates = {
+        name: tn.Covariate(
+            np.median(values),
+            1 if transform else np.ptp(values) / 2 or 1,
+            neighborhood=declared.get(name),
+            transform=transform,
+        )
+        for name, values in data.items()
+    }
+    noise = 0.1 * np.random.default_rng(0).normal(size=x.shape[1])
+    data |= options.pop("columns", {}) | {"y": noise + (0 if y is None else y)}
+    prior = tn.ContainmentPrior.from_range(-200, 200)
+    model = tn.TaylorRegression("y", covariates, order, prior, **options)
+    return quietly(tn.fit, model, data, sampler="exact", draws=draws)
+
+
+def in_scope(idata, x, **columns):
+    """Whether ``slopes`` takes points (M, n) to be in scope."""
+    points = dict(zip("abcdef", np.asarray(x, float), strict=False)) | columns
+    return quietly(tn.slopes, idata.isel(draw=[0]), points)["in_scope"].values
+
+
+def simplex_centroid(digits=16):
+    """Scheffé's design for three components, run twice: (3, 14)."""
+    present = np.array(list(itertools.product((0, 1), repeat=3))[1:] * 2).T
+    return (present / present.sum(axis=0)).round(digits)
+
+
+def helicopters(response="ave"):
+    """A fit of Box, Hunter and Hunter's paper helicopters, and rsm's answers."""
+    frame, description = reference_data("heli")
+    coding = zip(description["predictors"], *description["coding"].values(), strict=True)
+    model = tn.TaylorRegression(
+        response,
+        {name: tn.Covariate(center, step) for name, center, step in coding},
+        2,
+        tn.ContainmentPrior((0, 800), 200, sigma=50),
+        categoricals={"block": tn.Categorical(1, 100)},
+    )
+    return tn.fit(model, frame, sampler="exact"), description["recomputed"]
 
 
 def flat(variable):

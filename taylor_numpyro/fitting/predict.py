@@ -10,6 +10,7 @@ from ..model import arguments
 from ..model.table import Table
 from ..results.arrays import Fit
 from ..results.container import Result
+from ..results.layout import response_dtype
 from ..runtime import chunks, map_streams, numerics, progress_bar, require_memory
 from .points import read_points
 from .pointwise import (
@@ -34,7 +35,10 @@ def predict(
     missing: Literal["raise", "drop"] = "raise",
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """Predict at new points, and warn of those outside the neighborhood.
+    """Predict at new points, and warn of those out of scope.
+
+    A declared neighborhood is in scope. Without one, a point is in scope where the fitted rows
+    support the fit: in their ranges, but not in a corner or a long gap that they do not reach.
 
     Args:
         idata: A result. In a batch, each point takes the nearest baseline that has it in scope,
@@ -57,8 +61,8 @@ def predict(
         the polynomial's inverse link: a mean, a lognormal's median, a probability, or a rate for
         each unit of exposure. Over ``obs``, which holds the rows' positions in ``data``:
         ``in_scope``, and ``leverage`` as a multiple of the largest among the fitted rows. Above 1,
-        a point is an extrapolation even if it is in scope. A batch adds each point's ``baseline``
-        or ``group``.
+        f is less certain there than at any of them. A batch adds each point's ``baseline`` or
+        ``group``.
 
     >>> point = {"temperature": [82], "price": [290], "bookings": [1400]}
     >>> tn.predict(idata, point)["y"].shape
@@ -81,6 +85,7 @@ def predict(
             mu, y = fit.model.family.link.mu(f), responses(fit, table, rng, f)
         else:
             mu, y = quantiles_at(fit, table, levels, rng, progress).mT
+            y = y.astype(response_dtype(fit.model), copy=False)
         return mu, y, relative_leverage(fit, table)
 
     if levels is None:

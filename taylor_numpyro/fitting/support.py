@@ -6,8 +6,8 @@ The covariates' ranges make a box, of which the rows often fill little. Four kin
 - The *ellipsoid* holds the points whose Mahalanobis distance is no greater than some row's. It
   is the sphere of a composite design, it follows correlations, and it holds a factorial's cube.
 - A *gap* is a long stretch of one covariate without rows. A design's levels leave none.
-- *Leverage* up to twice the rows' greatest cuts off what is left where the polynomial is poorly
-  determined, such as between the arms of a cross.
+- *Leverage* up to a few times the rows' greatest cuts off what is left where the polynomial is
+  poorly determined, such as between the arms of a cross.
 
 They depend on the rows' inputs and the model's terms alone: not on the response, the prior or the
 draws. Groups and levels share the rows of all, except a level with slopes of its own.
@@ -39,7 +39,7 @@ _GAP_MARGIN = 0.1  # the ends of a gap, which the rows beside them support
 _LONG_GAP, _GAP_CHANCE = 0.25, 0.01  # its share of the range, and its chance among uniform values
 _CLEAR_TREND = 10  # an F statistic
 _INVOLVED = 0.05  # a covariate's weight in a plane's unit normal
-_MOST_LEVERAGE = 2
+_MOST_LEVERAGE = 3  # times the rows' greatest, which a parabola through 0, 10 and 50 needs
 _MOST_TERMS = 300  # past this, leverage is that of a lower order
 _ALIASED = 1e-3  # what is left of a unit column that lower terms express
 
@@ -54,8 +54,12 @@ class Limit:
     plane: bool = False
     quadratic: bool = True  # whether `measure` is at most quadratic in the offsets
 
+    def at(self, points: Table) -> np.ndarray:
+        """The measure of any number of points."""
+        return _in_blocks(self.measure, points)
+
     def holds(self, points: Table) -> np.ndarray:
-        measure = _in_blocks(self.measure, points)
+        measure = self.at(points)
         return (np.abs(measure) if self.plane else measure) <= SLACK
 
 
@@ -82,7 +86,7 @@ class Support:
         if len(self.rows) <= _FARTHEST or not self._ellipsoid:
             distances = np.sum(self._standard(self.sample) ** 2, axis=0)
             return self.sample.take(np.argsort(distances)[-_FARTHEST:])
-        distances = _in_blocks(self._ellipsoid[0].measure, self.rows)
+        distances = self._ellipsoid[0].at(self.rows)
         return self.rows.take(np.argpartition(distances, -_FARTHEST)[-_FARTHEST:])
 
     def _standard(self, points: Table) -> np.ndarray:

@@ -11,9 +11,11 @@ import xarray as xr
 
 from ..errors import ExtrapolationWarning
 from ..fitting.pointwise import location
-from ..fitting.scope import scope_of
+from ..fitting.scope import scope_of, support_of, within_ranges
+from ..fitting.support import Limit
 from ..model import arguments
-from ..model.covariate import Covariate, within
+from ..model.covariate import Covariate
+from ..model.hierarchy import TYPICAL
 from ..model.table import Table, read_setting
 from ..polynomial.design import design_of, monomials
 from ..polynomial.polynomial import Polynomial
@@ -21,6 +23,7 @@ from ..polynomial.terms import Terms, terms_of
 from ..results.arrays import SAMPLE_DIMS, Fit, as_index
 from ..results.container import Result
 from ..results.layout import read_result
+from .lanes import Lanes
 
 GOALS = {"maximum": 1.0, "minimum": -1.0}
 
@@ -84,16 +87,54 @@ class Landscape:
         columns = monomials(np.moveaxis(self.point(x), -1, 0), f.order)
         return self.mu(np.einsum("p...,p...->...", np.moveaxis(weights, -1, 0).copy(), columns))
 
+    def table(self, x: np.ndarray) -> Table:
+        """Values (..., F) of the free covariates, with the other inputs, as flat rows."""
+        count = int(np.prod(x.shape[:-1]))
+        columns = [np.broadcast_to(value, count) for value in self.setting]
+        for place, index in enumerate(self.free):
+            columns[index] = x[..., place].ravel()
+        return Table(self.fit.model, columns)
+
     @functools.cached_property
     def beyond(self) -> str:
-        """The fixed covariates that lie outside the neighborhood, in words."""
-        setting = self.setting.copy()
-        setting[self.free] = self.fit.neighborhood[self.free, 0]
-        return scope_of(self.fit, Table(self.fit.model, list(setting[:, None])))[1]
+        """In words, what the fixed values lie outside of, wherever the free covariates stand."""
+        point = self.table(self.fit.neighborhood[self.free, 0])
+        if words := within_ranges(self.fit, point)[1]:
+            return arguments.listing(words)
+        if len(self.free) == len(self.fit.model.covariates):
+            return ""
+        limits = support_of(self.fit).limits
+        return arguments.listing(each.words for each in limits if self._shuts_out(each))
+
+    def _shuts_out(self, limit: Limit) -> bool:
+        """Whether the fixed values break a limit even where the free covariates suit it best."""
+        u, tied = self.box.mean(axis=0, keepdims=True), set(limit.covariates)
+        if tied & set(self.free):
+            if tied <= set(self.free) or limit.plane or not limit.quadratic:
+                return False
+
+            def measure(_: np.ndarray, u: np.ndarray) -> np.ndarray:
+                return limit.at(self.table(self.values(u))).reshape(u.shape[:-1])
+
+            box = self.box + np.outer([-1, 1], np.ptp(self.box, axis=0) == 0)
+            (gradient,), (hessian,) = Lanes(measure, box, nudge=0.5).derivatives(np.zeros(1), u)
+            u = u - np.linalg.lstsq(hessian, gradient, rcond=1e-12)[0]
+        return not limit.holds(self.table(self.values(u)))[0]
 
     def in_scope(self, x: np.ndarray) -> np.ndarray:
         """Whether values of the free covariates (..., F), with the fixed ones, are in scope."""
-        return within(x, *self.fit.neighborhood[self.free].T).all(axis=-1) & (not self.beyond)
+        with np.errstate(all="ignore"):  # A draw's stationary point may be anywhere, or NaN.
+            return scope_of(self.fit, self.table(x))[0].reshape(x.shape[:-1])
+
+    @property
+    def levels(self) -> dict[str, str]:
+        """The level at which it holds each categorical, and its group."""
+        model = self.fit.model
+        codes = {name: int(self.setting[model.inputs.index(name)]) for name in model.labeled}
+        return {
+            name: "typical" if code == TYPICAL else model.labeled[name].known[code]
+            for name, code in codes.items()
+        }
 
 
 def as_steps(covariates: Iterable[Covariate], x: np.ndarray) -> np.ndarray:
@@ -150,11 +191,13 @@ def read_landscape(
     """The landscape for the arguments of a public function, whose caller it warns."""
     landscape = landscape_of(read_result(idata), fixed)
     if (order := landscape.fit.model.order) < least_order:
+        lacks, advice = "slope", ""
+        if order == 1:
+            lacks = "curvature"
+            advice = " At order 1, `ascent_path` and `best_setting` tell where to go."
         raise ValueError(
-            f"A polynomial of order {order} has no {'curvature' if order else 'slope'}, so this "
-            f"needs order {least_order} or more."
-            + " At order 1, `ascent_path` and `best_setting` tell where to go."
-            * (order == 1)
+            f"A polynomial of order {order} has no {lacks}, so this needs order {least_order} or "
+            f"more.{advice}"
         )
     if not landscape.free:
         raise ValueError("`fixed` holds every covariate; leave one free, or use `predict`.")
@@ -183,9 +226,19 @@ def read_goal(goal: str) -> float:
 
 
 def answer(
-    fit: Fit, drawn: Mapping[str, tuple], fixed: Mapping[str, tuple], **labels: Any
+    fit: Fit,
+    drawn: Mapping[str, tuple],
+    fixed: Mapping[str, tuple],
+    levels: Mapping[str, str] | None = None,
+    **labels: Any,
 ) -> xr.Dataset:
-    """A Dataset of variables given as (dims, values). The drawn ones have a flat axis first."""
+    """A Dataset of variables given as (dims, values). The drawn ones have a flat axis first.
+
+    ``levels`` are those at which the answer holds.
+    """
+    if levels:
+        fixed = {**fixed, "level": (("categorical",), np.array(list(levels.values()), object))}
+        labels["categorical"] = tuple(levels)
     variables = {
         name: ((*SAMPLE_DIMS, *dims), values.reshape(*fit.sample_shape, *values.shape[1:]))
         for name, (dims, values) in drawn.items()

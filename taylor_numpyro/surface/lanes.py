@@ -8,6 +8,7 @@ import numpy as np
 
 from ..polynomial.design import design_matrix
 from ..polynomial.polynomial import Polynomial
+from ..runtime import chunks
 
 _NUDGE = 1e-4
 
@@ -16,14 +17,25 @@ class Lanes:
     """Any function of (draws, points), which broadcast: (...) and (..., F) give (...)."""
 
     def __init__(
-        self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], box: np.ndarray
+        self,
+        function: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        box: np.ndarray,
+        nudge: float = _NUDGE,
     ) -> None:
-        """It is never called outside the box, which has shape (2, F)."""
-        self.value, self.box = function, box
+        """It is never called outside the box, which has shape (2, F).
+
+        ``nudge`` is the step of the differences, as a share of the box.
+        """
+        self.value, self.box, self.nudge = function, box, nudge
+
+    def at_each(self, draws: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The values (L, K) of some draws at the same points (K, F)."""
+        parts = chunks(len(draws), 2**16 // len(points))
+        return np.vstack([self.value(draws[part, None], points) for part in parts])
 
     def derivatives(self, draws: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradients (L, F) and Hessians (L, F, F) at points (L, F), by differences."""
-        size, nudge = u.shape[1], _NUDGE * np.ptp(self.box, axis=0)
+        size, nudge = u.shape[1], self.nudge * np.ptp(self.box, axis=0)
         center, axes = u.clip(self.box[0] + nudge, self.box[1] - nudge), np.diag(nudge)
         i, j = np.array(list(itertools.combinations(range(size), 2)), int).reshape(-1, 2).T
         stencil = np.vstack([0 * nudge, axes, -axes, axes[i] + axes[j]])
@@ -46,8 +58,11 @@ class PolynomialLanes(Lanes):
 
     def __init__(self, f: Polynomial, box: np.ndarray) -> None:
         super().__init__(functools.partial(value_at, f), box)
-        self.slopes = f.partials()
+        self.f, self.slopes = f, f.partials()
         self.curvatures = self.slopes.partials()
+
+    def at_each(self, draws: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return self.f.coefficients[draws] @ design_matrix(points, self.f.order).T
 
     def derivatives(self, draws: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return value_at(self.slopes, draws, u[:, None]), value_at(

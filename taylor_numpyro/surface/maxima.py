@@ -1,4 +1,4 @@
-"""The highest point of many functions at once: in a box, or on a sphere."""
+"""The highest point of many functions at once: in a box, in part of one, or on a sphere."""
 
 import itertools
 
@@ -8,9 +8,14 @@ from ..polynomial.design import design_matrix
 from ..polynomial.polynomial import Polynomial
 from ..runtime import chunks, map_threads
 from .lanes import Lanes, PolynomialLanes, SphereLanes, unit
+from .reduced import ascend_within, maxima_within
+from .region import Region
 
 _ITERATIONS = 100
-_GENERATIONS, _PILOT = 40, 200
+_GENERATIONS = 40
+# Draws in a pilot, and how far climbing may fall short on them, in sds of their heights.
+_PILOT, _SLACK = 200, 1e-4
+_PILOT_WITHIN, _SLACK_WITHIN = 50, 0.02  # where limits make evolution costly
 _APART = 0.7  # a cosine
 _MAX_CORNERS = 256
 
@@ -42,7 +47,7 @@ def polynomial_maxima(f: Polynomial, box: np.ndarray) -> np.ndarray:
 
     def search(part: slice) -> np.ndarray:
         draws = np.arange(part.start, part.stop)
-        heights = lanes.value(draws[:, None], points)
+        heights = lanes.at_each(draws, points)
         picks = np.column_stack(
             [np.flatnonzero(half)[heights[:, half].argmax(1)] for half in halves]
         )
@@ -59,22 +64,36 @@ def polynomial_maxima(f: Polynomial, box: np.ndarray) -> np.ndarray:
     return np.concatenate(list(map_threads(search, parts)))
 
 
-def general_maxima(lanes: Lanes, draws: np.ndarray) -> np.ndarray:
+def general_maxima(
+    lanes: Lanes, region: Region, draws: np.ndarray, points: np.ndarray
+) -> np.ndarray:
     """The same for any functions. Evolution is spared if a pilot shows that climbing is enough."""
-    pilot = draws[:: -(-len(draws) // _PILOT)]
-    evolved, heights = _evolved(lanes, pilot, _GENERATIONS)
+    pilot = draws[:: -(-len(draws) // (_PILOT_WITHIN if region.cuts else _PILOT))]
+    evolved, heights = _evolved(lanes, pilot, region, points, _GENERATIONS)
     if len(pilot) == len(draws):
         return evolved
     finite = heights[np.isfinite(heights)]
-    slack = 1e-4 * finite.std() if len(finite) else 0
-    generations = 0 if np.all(_evolved(lanes, pilot, 0)[1] >= heights - slack) else _GENERATIONS
-    return np.vstack([_evolved(lanes, draws[at], generations)[0] for at in chunks(len(draws), 500)])
+    spread = finite.std() if len(finite) else 0
+    if region.cuts:  # Climbs are tried on every draw, since they share their scouts.
+        climbed = maxima_within(lanes, region, draws, points)
+        found = lanes.value(pilot, climbed[np.searchsorted(draws, pilot)])
+        if np.all(found >= heights - _SLACK_WITHIN * spread):
+            return climbed
+        generations, points = _GENERATIONS, np.vstack([evolved, points])
+    elif np.all(_evolved(lanes, pilot, region, points, 0)[1] >= heights - _SLACK * spread):
+        generations = 0
+    else:
+        generations = _GENERATIONS
+    parts = chunks(len(draws), 500)
+    return np.vstack([_evolved(lanes, draws[at], region, points, generations)[0] for at in parts])
 
 
-def _evolved(lanes: Lanes, draws: np.ndarray, generations: int) -> tuple[np.ndarray, np.ndarray]:
+def _evolved(
+    lanes: Lanes, draws: np.ndarray, region: Region, points: np.ndarray, generations: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Differential evolution, which copes with kinks and jumps, then a climb."""
     rng, box = np.random.default_rng(0), lanes.box
-    points, size = spread_over(box, 128, rng), 8 + 3 * box.shape[1]
+    size = min(8 + 3 * box.shape[1], len(points))
     heights = lanes.value(draws[:, None], points)
     picks, rows = np.argsort(-heights, axis=1)[:, :size].T, np.arange(len(draws))
     # Over (covariate, member, draw), which leaves NumPy the long axis for its inner loops.
@@ -84,9 +103,16 @@ def _evolved(lanes: Lanes, draws: np.ndarray, generations: int) -> tuple[np.ndar
         a, b = (swarm.take(rng.permutation(size), axis=1) for _ in range(2))
         pull, push = rng.uniform(0.3, 1, (2, size, 1))
         trial = (swarm + pull * (best - swarm) + push * (a - b)).clip(*box[..., None, None])
+        if region.cuts:
+            inside, arrived = region.simple.pulled(trial.reshape(len(trial), -1).T)
+            arrived = (arrived & region.contains(inside)).reshape(heights.shape)
+            trial = np.where(arrived, inside.T.reshape(trial.shape), swarm)
         found = lanes.value(draws, np.moveaxis(trial, 0, -1))
         swarm, heights = np.where(found > heights, trial, swarm), np.maximum(heights, found)
-    return ascend(lanes, draws, swarm[:, heights.argmax(axis=0), rows].T, iterations=20)
+    start = swarm[:, heights.argmax(axis=0), rows].T
+    if region.cuts:
+        return ascend_within(lanes, region, draws, start, iterations=12)
+    return ascend(lanes, draws, start, iterations=20)
 
 
 def ascend(

@@ -59,11 +59,13 @@ def ascent_path(
             climbed = Polynomial(both[:, : 1 + f.n_covariates], f.n_covariates, 1)
         u = sphere_maxima(climbed, radii)
         x, value = landscape.values(u), landscape.mu(f(u[0]))
+        in_scope = landscape.in_scope(x[0])
     dims = ("distance", "covariate")
     return answer(
         landscape.fit,
         {"value": (("distance",), value), "location": (dims, x[1:])},
-        {"recommended": (dims, x[0]), "in_scope": (("distance",), landscape.in_scope(x[0]))},
+        {"recommended": (dims, x[0]), "in_scope": (("distance",), in_scope)},
+        landscape.levels,
         distance=radii,
         covariate=tuple(landscape.covariates),
     )

@@ -12,7 +12,6 @@ from ..fitting.points import read_points
 from ..fitting.pointwise import location, require_draws
 from ..model import arguments
 from ..model.columns import column_names, read_columns
-from ..model.covariate import within
 from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import checksum, chunks, numerics, random_stream
@@ -87,9 +86,9 @@ def inverse_predict(
 
     Returns:
         Over (chain, draw, obs): the ``location`` in your units, and its ``status``. That is
-        ``"ok"`` for one root in the neighborhood; ``"several"`` for more, of which one is picked
-        at random; ``"out of scope"`` for none there, with the nearest beyond; and ``"no root"``,
-        with NaN.
+        ``"ok"`` for one root in scope; ``"several"`` for more, of which one is picked at random;
+        ``"out of scope"`` for none there, with the one nearest the middle of the range; and
+        ``"no root"``, with NaN.
 
     >>> prior = tn.ContainmentPrior.from_range(-5, 5)
     >>> line = tn.TaylorRegression("y", {"x": tn.Covariate(0, 1)}, 1, prior)
@@ -125,7 +124,7 @@ def inverse_predict(
             noise = family.simulate(rng, np.zeros(shifted.shape[:2]), family.constants | fit.noise)
             shifted[..., 0] += family.transformed(noise) - family.transformed(y[rows, None])
             roots = real_roots(shifted)
-            inside = within(roots, low, high)
+            inside = landscape.in_scope(landscape.values(roots[..., None]))
             outside = np.nan_to_num(np.abs(roots - (low + high) / 2), nan=np.inf)
             picks = np.where(inside, -rng.random(roots.shape), outside).argmin(axis=-1)
             u[rows] = np.take_along_axis(roots, picks[..., None], axis=-1)[..., 0]
@@ -133,7 +132,7 @@ def inverse_predict(
     faults = {
         "no root": np.isnan(u),
         "several": counts > 1,
-        "out of scope": ~np.isnan(u) & ((counts == 0) | bool(landscape.beyond)),
+        "out of scope": ~np.isnan(u) & (counts == 0),
     }
     for status, (kind, words) in _FAULTS.items():
         if len(doubtful := y[faults[status].mean(axis=1) > _WORTH_A_WARNING]):
@@ -146,14 +145,14 @@ def inverse_predict(
         "location": (("obs",), landscape.values(u.T[..., None])[..., 0]),
         "status": (("obs",), status.T),
     }
-    return answer(fit, drawn, {"reading": (("obs",), y)}, obs=range(len(y)))
+    return answer(fit, drawn, {"reading": (("obs",), y)}, landscape.levels, obs=range(len(y)))
 
 
 _FAULTS = {
     "no root": (ExtrapolationWarning, "the curve may never reach that value"),
     "several": (
         MultimodalWarning,
-        "several values in the neighborhood fit, and the draws mix them",
+        "several values in scope fit, and the draws mix them",
     ),
     "out of scope": (ExtrapolationWarning, "the value may lie outside the neighborhood"),
 }

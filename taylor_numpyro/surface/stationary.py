@@ -44,14 +44,15 @@ def stationary_point(idata: Result, *, fixed: Mapping[str, Any] | None = None) -
         found, lanes, draws = np.isfinite(u).all(axis=1), PolynomialLanes(f, box), np.arange(len(u))
         curvatures = np.linalg.eigvalsh(lanes.derivatives(draws, np.nan_to_num(u))[1])
         value, location = landscape.mu(lanes.value(draws, u)), landscape.values(u)
+        in_scope = landscape.in_scope(location)
     kinds = {"none": ~found, "minimum": curvatures[:, 0] > 0, "maximum": curvatures[:, -1] < 0}
     drawn = {
         "location": (("covariate",), location),
         "value": ((), value),
         "kind": ((), np.select(list(kinds.values()), list(kinds), "saddle")),
-        "in_scope": ((), landscape.in_scope(location)),
+        "in_scope": ((), in_scope),
     }
-    return answer(landscape.fit, drawn, {}, covariate=tuple(landscape.covariates))
+    return answer(landscape.fit, drawn, {}, landscape.levels, covariate=tuple(landscape.covariates))
 
 
 def canonical_analysis(idata: Result, *, fixed: Mapping[str, Any] | None = None) -> xr.Dataset:
@@ -82,7 +83,13 @@ def canonical_analysis(idata: Result, *, fixed: Mapping[str, Any] | None = None)
         curvatures = np.einsum("ai,sij,aj->sa", axes, matrix, axes)
     drawn = {"eigenvalue": (("axis",), eigenvalues), "slope": (("axis",), slopes)}
     labels = {"axis": range(1, len(axes) + 1), "covariate": tuple(landscape.covariates)}
-    found = answer(landscape.fit, drawn, {"direction": (("axis", "covariate"), axes)}, **labels)
+    found = answer(
+        landscape.fit,
+        drawn,
+        {"direction": (("axis", "covariate"), axes)},
+        landscape.levels,
+        **labels,
+    )
     shape, verdict = _verdict(landscape, axes, curvatures, slopes)
     return found.assign_attrs(shape=shape, verdict=verdict)
 

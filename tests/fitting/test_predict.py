@@ -8,6 +8,7 @@ from scipy import stats
 
 import taylor_numpyro as tn
 from taylor_numpyro.__main__ import ice_cream_model
+from tests.batches import quietly
 from tests.examples import coefficients, exact, fit_and_warnings, line_data, line_model
 from tests.references import plain_problem
 
@@ -70,13 +71,15 @@ def test_leverage_is_the_hat_value_and_sees_inside_the_box():
     points = {"x": [4, 1], "z": [4, 8], "y": [0, 0]}
     design, new = plain_problem(model, data)[0], plain_problem(model, points)[0]
     hats = [np.sum((rows @ np.linalg.pinv(design)) ** 2, axis=1) for rows in (new, design)]
-    found = tn.predict(exact(model, data), points)
+    with pytest.warns(tn.ExtrapolationWarning, match="'x', 'z' together"):
+        found = tn.predict(exact(model, data), points)
     assert_allclose(found["leverage"], hats[0] / hats[1].max())
-    assert found["in_scope"].all()
+    assert_array_equal(found["in_scope"], [True, False])
     assert found["leverage"][0] < 1 < found["leverage"][1]
 
     twins = fit_and_warnings(model, data | {"z": data["x"]}, sampler="exact")[0]
-    assert tn.predict(twins, points)["leverage"][0] < 1 < tn.predict(twins, points)["leverage"][1]
+    leverage = quietly(tn.predict, twins, points)["leverage"]
+    assert leverage[0] < 1 < leverage[1]
 
 
 def test_quantiles_match_the_draws(line):
