@@ -77,10 +77,13 @@ def _report(given: Rows, group: str | None = None) -> Report:
         verdicts |= held_out_verdicts(rows, verdicts)
     verdicts["prior"] = prior_verdict(rows, findings, verdicts)
     verdicts["convergence"] = _convergence_verdict(rows.fit)
-    sampled = f"{len(rows):,} of " * (len(rows) < len(given))
-    kind = "held-out" if rows.held_out else "fitted"
-    repeats = f", {given.n_fitted:,} of which equal fitted ones" * (0 < given.n_fitted < len(given))
-    return Report(verdicts, f"{sampled}{len(given):,} {kind} row{'s' * (len(given) > 1)}{repeats}")
+    kind = "held-out" if given.held_out else "fitted"
+    subject = f"{len(given):,} {kind} {'row' if len(given) == 1 else 'rows'}"
+    if len(rows) < len(given):
+        subject = f"{len(rows):,} of {subject}"
+    if 0 < given.n_fitted < len(given):
+        subject += f", {given.n_fitted:,} of which equal fitted ones"
+    return Report(verdicts, subject)
 
 
 def _affordable(rows: Rows) -> Rows:

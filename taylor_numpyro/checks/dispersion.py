@@ -48,7 +48,7 @@ class Dispersion:
             )
         if self.family.discrete:
             doubt = "not clearly" if ratio > _LEAST_RATIO else "not"
-            wide = " They are underdispersed, so intervals are too wide." * bool(off)
+            wide = " They are underdispersed, so intervals are too wide." if off else ""
             return Verdict(
                 "pass", f"The counts are {doubt} overdispersed: their variance is {found}.{wide}"
             )

@@ -54,7 +54,7 @@ def held_out_verdicts(rows: Rows, verdicts: dict[str, Verdict]) -> dict[str, Ver
             )
         }
     if order.status != "fail":
-        own = f" {order.message}" * (order.status == "pass")
+        own = f" {order.message}" if order.status == "pass" else ""
         order = Verdict("pass", f"The fit predicts the held-out rows ({text}).{own}")
 
     if discrete:  # Their dispersion has its own test.

@@ -11,6 +11,14 @@ from .rows import Rows
 
 _NOISE_CHECKS = ("tails", "scatter", "independence")
 _BEYOND_SCATTER = 4  # a ν below this is no remnant of uneven scatter
+_OBSTACLES = {
+    "unreplicated": "no run is replicated",
+    "few": "only one run is replicated, and only once",
+    "saturated": "the model has a term for each setting that was run",
+    "copies": "replicated runs have the very same responses",
+    "many": "the settings are too many for noise that is correlated",
+    "grouped": "replicated runs may share their group's effect",
+}
 
 
 def residual_verdicts(rows: Rows, findings: Findings, group: str | None) -> dict[str, Verdict]:
@@ -30,7 +38,7 @@ def residual_verdicts(rows: Rows, findings: Findings, group: str | None) -> dict
             verdicts["tails"] = _tails(rows, findings.tails)
             verdicts["scatter"] = _scatter(findings.scatter, model)
 
-    mended = findings.climb.settled and not (findings.lack_of_fit and findings.lack_of_fit.found)
+    mended = findings.climb.settled and not findings.lack_of_fit.found
     unmended: tuple[str, ...] = () if mended else _NOISE_CHECKS
     if "sigma" not in model.scales:  # Those tests take the fit as it is.
         verdicts |= _without_sigma(rows, verdicts)
@@ -92,7 +100,7 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
                 "look for a wild row, narrow the neighborhood, or transform the response or a "
                 f"covariate, as the rows are few for order {climb.order}"
             )
-        elif climb.order > max(gap.order, own + 2) or (replicates and replicates.found):
+        elif climb.order > max(gap.order, own + 2) or replicates.found:
             step = (
                 "narrow the neighborhood, or transform the response or a covariate, as a low "
                 "order will not do"
@@ -101,13 +109,13 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
         if gap.order == own + 1 and not complete:
             tried = f"The terms that it lacks, up to order {gap.order},"
             step = "stop leaving it out" if len(gap.terms[0]) <= own else step
-        too = f" The data also call for {' and '.join(others)}." * bool(others)
+        too = f" The data also call for {' and '.join(others)}." if others else ""
         return Verdict(
             "fail",
             f"{first} is missing: {step}.{too} {tried} explain "
             f"{_percent(gap.share)} of the residual variance ({chance(gap.p)}).",
         )
-    if replicates and replicates.found:
+    if replicates.found:
         return Verdict(
             "fail",
             f"The means of replicated runs miss the fit by {replicates.ratio:.2g} times as much as "
@@ -117,21 +125,25 @@ def _order(rows: Rows, findings: Findings, names: list[str]) -> Verdict:
         )
     said = []
     if gap and gap.n_seen:
-        tried = f"Terms of order {own + 1}" + ", and those left out," * (not complete)
+        tried = f"Terms of order {own + 1}" + ("" if complete else ", and those left out,")
         said.append(f"{tried} do {_denial(gap.p)} explain the residuals ({chance(gap.p)}).")
         if gap.p < order.NEXT_ALARM:
             said.append("Correlated noise mimics them, so here it takes stronger evidence.")
         if gap.n_seen < gap.n_terms:
             said.append(f"Only {gap.n_seen:,} of those {gap.n_terms:,} terms could be tried.")
-    if replicates:
-        said.append(f"Replicated runs show no lack of fit ({chance(replicates.p)}).")
-    if said:
+    if not replicates.obstacle:
+        denial = "no clear" if replicates.p < 0.1 else "no"
+        said.append(f"Replicated runs show {denial} lack of fit ({chance(replicates.p)}).")
         return Verdict("pass", " ".join(said))
-    if gap:
-        return Verdict("skipped", f"The covariates take too few values to show order {own + 1}.")
-    if findings.noiseless:
+    if findings.noiseless and not (said or gap):
         return Verdict("pass", "Most or all rows lie exactly on a polynomial of this order.")
-    return Verdict("skipped", _too_few(climb.start.spare, order.MIN_SPARE + 1))
+    untested = f"Lack of fit has no test, as {_OBSTACLES[replicates.obstacle]}."
+    if said:
+        return Verdict("pass", " ".join([*said, untested]))
+    reason = f"The covariates take too few values to show order {own + 1}."
+    if not gap:
+        reason = _too_few(climb.start.spare, order.MIN_SPARE + 1)
+    return Verdict("skipped", f"{reason} {untested}")
 
 
 def _denial(p: float) -> str:
@@ -154,13 +166,12 @@ def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
     step = "correct or drop the wild rows"
     if family.name == "normal" and rows.fit.model.plain:
         step = 'use family="student_t"'
-    step += ', or "lognormal" with a prior in logs if the response is skewed' * (
-        family.link.name == ""
-    )
+    if not family.link.name:
+        step += ', or "lognormal" with a prior in logs if the response is skewed'
     return Verdict(
         "fail",
         f"The tails are heavier than the {family.name} family allows: {step}. The "
-        f"residuals look like a Student-t with ν of roughly {nu:g} "
+        f"residuals look like a Student-t with nu of roughly {nu:g} "
         f"({chance(tails.p)}), and the farthest, at position {rows.positions[tails.farthest]}, is "
         f"{tails.distance:.3g} scales out. Correct it if it is a mistake.",
     )
@@ -201,16 +212,15 @@ def _scatter(scatter: noise.Scatter | None, model: TaylorRegression) -> Verdict:
 def _scatter_step(model: TaylorRegression, found: noise.Scatter, column: str | None = None) -> str:
     if model.scatter:
         return f"name {column!r} in the Scatter" if column else "raise its order in the Scatter"
-    named = f", covariates=[{column!r}]" * bool(column)
-    needs = " in the normal family with σ unknown" * (
-        bool(model.family.heaviest) or not model.scales
-    )
+    named = f", covariates=[{column!r}]" if column else ""
+    unable = model.family.heaviest or not model.scales
+    needs = " in the normal family with sigma unknown" if unable else ""
     return f"add scatter=tn.Scatter({1 + found.bent}, delta_f=...{named}){needs}"
 
 
 def _serial_step(model: TaylorRegression, column: str) -> str:
     if "times" in model.family.columns:
-        also = "let more terms vary by group, or " * bool(model.hierarchy)
+        also = "let more terms vary by group, or " if model.hierarchy else ""
         return f"serial noise has not absorbed this, so {also}add what drifts as a covariate"
     if model.family.discrete or "errors" in model.family.columns:
         if model.hierarchy:
@@ -227,14 +237,13 @@ def _independence(model: TaylorRegression, findings: Findings, group: str | None
     places = {"group": f"within {group}", "rows": "in row order"}
     if (link := links[0]).found:
         step = _serial_step(model, "...")
-        step += ", or a `Hierarchy` if the rows come in groups" * (
-            "Hierarchy" not in step and not model.hierarchy
-        )
+        if "Hierarchy" not in step and not model.hierarchy:
+            step += ", or a `Hierarchy` if the rows come in groups"
         if link.correlation < 0:
             step = "they alternate, so add the previous row's response as a covariate"
         if isinstance(link.source, int):
             also = any(each.found and each.source == "rows" for each in links)
-            where = f"along {names[link.source]}" + " and in row order" * also
+            where = f"along {names[link.source]}" + (" and in row order" if also else "")
             step = _serial_step(model, repr(names[link.source]))
             step += " or, if f wiggles on that scale, narrow the neighborhood"
         else:

@@ -93,7 +93,18 @@ def examined(table: Table, means: np.ndarray) -> Data:
         working = units.working(means, tested=True)
         rounding = ROUNDING * np.median(np.abs((working.f + units.origin[0]) * working.roots))
         y = working.pooled(working.target[None])[0]
-        stated = Stated(working.whiten, y, working.f, rounding, model.family.discrete)
+        mixed, given = model.hierarchy or "times" in model.family.columns, table.given()
+        beside_sigma = "errors" in given and "sigma" in model.scales
+        stated = Stated(
+            working.whiten,
+            y,
+            working.f,
+            rounding,
+            model.family.discrete,
+            weights=None if mixed else working.weighted(np.ones((1, len(y))))[0],
+            known=(given["errors"] / working.sd) ** 2 if beside_sigma else None,
+            scatter=working.arrays.scatter,
+        )
     return Data(table.dx(), table.outcome(), model.terms, table.other_columns(), stated)
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from . import dependence, noise
-from .order import Climb, Data, LackOfFit, climb, lack_of_fit, scaled
+from .order import Climb, Data, climb, scaled
+from .replicates import LackOfFit, lack_of_fit
 
 # Higher terms soak up a drift, so its correlation comes out low and they look more needed.
 _CAUTION = 20
@@ -24,7 +25,7 @@ class Findings(NamedTuple):
     """None, or no entries, where a test cannot be made."""
 
     climb: Climb
-    lack_of_fit: LackOfFit | None  # at the order that the climb reached
+    lack_of_fit: LackOfFit  # at the order that the climb reached
     noiseless: bool
     scatter: noise.Scatter | None  # along the covariates, the fitted value, then any levels
     tails: noise.Tails | None
@@ -47,12 +48,12 @@ def examine(data: Data, heaviest: float, groups: np.ndarray | None = None) -> Fi
     prepared, rounding = _prepared(data, ascending)
 
     plain = climb(prepared, np.asarray, rounding)
-    fit, cells, u = plain.end, _cells(data), prepared.dx
+    fit, u = plain.end, prepared.dx
     cleaned = y - fit.raw + fit.clipped
     if fit.spare > 0 and fit.scale <= rounding:
-        return Findings(plain, None, True, None, None, [], cleaned)
+        return Findings(plain, LackOfFit(obstacle="copies"), True, None, None, [], cleaned)
     if fit.spare < noise.MIN_SPARE:
-        return Findings(plain, lack_of_fit(fit, cells), False, None, None, [], cleaned)
+        return Findings(plain, lack_of_fit(fit, data), False, None, None, [], cleaned)
 
     fitted = data.stated.fitted if data.stated else prepared.y - fit.raw
     fitted = fitted * (len(u) > 1 and data.order > 0)  # else no new variable
@@ -64,7 +65,7 @@ def examine(data: Data, heaviest: float, groups: np.ndarray | None = None) -> Fi
     if scatter and scatter.found:
         scale = scatter.scale
         final = climb(prepared, lambda values: values / scale, 0)
-    replicates = lack_of_fit(final.end, cells)
+    replicates = lack_of_fit(final.end, data, scale)
 
     sorted_by_y = np.all(y == ascending) or np.all(y == ascending[::-1])
     links = dependence.dependence(final.end, u, not sorted_by_y, groups)
@@ -72,7 +73,7 @@ def examine(data: Data, heaviest: float, groups: np.ndarray | None = None) -> Fi
     if links and (link := links[0]).found:
         final = climb(prepared, lambda values: link.whiten(values / scale), 0, _CAUTION)
         if link.source == "group":  # Replicates may share a group, and so its effect.
-            replicates = None
+            replicates = LackOfFit(obstacle=replicates.obstacle or "grouped")
         sizes = noise.sizes(final.end, grain / scale).times(scale)
         if not discrete and (scatter := noise.scatter(sizes, variables)) is not None:
             sizes = sizes.times(1 / scatter.scale)
@@ -84,7 +85,7 @@ def hints_of_order(data: Data) -> bool:
     """Whether the first tests of ``examine`` fail the order. It is a quick screen for that."""
     prepared, rounding = _prepared(data, np.sort(data.y))
     plain = climb(prepared, np.asarray, rounding)
-    return any(test and test.found for test in (plain.gap, lack_of_fit(plain.end, _cells(data))))
+    return any(test and test.found for test in (plain.gap, lack_of_fit(plain.end, data)))
 
 
 def _prepared(data: Data, ascending: np.ndarray) -> tuple[Data, float]:
@@ -115,16 +116,3 @@ def lone_cause(data: Data, found: Climb) -> tuple[int, bool] | None:
     if misses[wild] > _WILD * found.start.scale and p_without(wild) > _NO_TRACE:
         return wild, False
     return None
-
-
-def _cells(data: Data) -> np.ndarray:
-    """A number for each row, which rows with equal covariates and levels share."""
-    if data.stated:  # Their whitened rows need not be alike.
-        return np.arange(len(data.y))
-    cells = np.zeros(len(data.y), int)
-    for values in (*data.dx, *data.levels):
-        levels, codes = np.unique(values, return_inverse=True)
-        distinct, cells = np.unique(cells * len(levels) + codes, return_inverse=True)
-        if len(distinct) == len(cells):
-            break
-    return cells

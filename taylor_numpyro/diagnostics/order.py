@@ -1,4 +1,4 @@
-"""Whether terms of a higher order, or the means of replicated runs, explain the residuals."""
+"""Whether terms of a higher order explain the residuals."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ from ..polynomial.terms import Terms, count_terms, terms_of
 from .residuals import ALIASED, CLIP, Residuals, orthonormal, outside, robust_fit, standardized
 
 # Chances of a false alarm. An odd function hides from the next order, so the one after is tried.
-NEXT_ALARM, _SECOND_ALARM, _REPLICATE_ALARM = 0.025, 0.004, 0.006
+NEXT_ALARM, _SECOND_ALARM = 0.025, 0.004
 MAX_NEW_TERMS = 2000  # past this, only the pure powers are tried
 MIN_SPARE = 2
 _MAX_WORK = 5e9  # rows × terms², for the orders after the next
@@ -33,6 +33,9 @@ class Stated(NamedTuple):
     fitted: np.ndarray  # f
     rounding: float  # the size of no noise in that y
     discrete: bool  # Then the noise is skewed, so clipping would bias it.
+    weights: np.ndarray | None  # what `whiten` multiplies the rows by, unless it mixes them
+    known: np.ndarray | None  # the share of each variance that is `errors`, if σ is free
+    scatter: np.ndarray | None  # the columns (Q, n) of log σ, each for a prior's sd
 
 
 class Data(NamedTuple):
@@ -69,17 +72,6 @@ class Climb(NamedTuple):
     settled: bool  # whether `order` is known to be enough
     start: Residuals  # at the model's own order
     end: Residuals  # at `order`
-
-
-class LackOfFit(NamedTuple):
-    """The scatter of the means of replicated runs, against that within them."""
-
-    p: float
-    ratio: float  # of the sds
-
-    @property
-    def found(self) -> bool:
-        return self.p < _REPLICATE_ALARM
 
 
 def columns_tried(terms: Terms) -> int:
@@ -176,7 +168,7 @@ def _test(
         added = orthonormal(rest[picks])
     elif len(added) > 1:  # The two tests mostly agree, so their shares add up to more than 1.
         share = _share(np.sum((added @ scores) ** 2), scores)
-        p = min(p / 0.7, _f_test(share, len(added), fit.spare) / 0.5, 1)
+        p = min(p / 0.7, f_test(share, len(added), fit.spare) / 0.5, 1)
     named = [terms[at] for at in seen[picks]]
     gap = Gap(order, p, p < alarm, named, share, len(seen), n_terms)
     return gap, np.vstack([fit.basis, added])
@@ -191,7 +183,7 @@ def _best_terms(rest: np.ndarray, scores: np.ndarray, spare: int) -> tuple[list[
         free = sizes - np.sum((rest @ chosen.T) ** 2, axis=1)
         gains = (rest @ left) ** 2 / np.maximum(free, ALIASED * sizes)
         best = int(np.argmax(gains >= gains.max() * (1 - 1e-9)))  # the first of aliased terms
-        chances.append(len(rest) * _f_test(_share(gains[best], left), 1, spare - step))
+        chances.append(len(rest) * f_test(_share(gains[best], left), 1, spare - step))
         if picks and (chances[-1] > NEXT_ALARM or left @ left < ALIASED**2):
             break
         picks.append(best)
@@ -204,21 +196,7 @@ def _share(explained: float, scores: np.ndarray) -> float:
     return float(min(explained / max(scores @ scores, 1e-300), 1))
 
 
-def _f_test(share: float, n_added: float, spare: float) -> float:
+def f_test(share: float, n_added: float, spare: float) -> float:
     """The chance that this many random directions explain so large a share."""
     ratio = share / max(1 - share, 1e-300) * (spare - n_added) / n_added
     return float(fdtrc(n_added, spare - n_added, ratio))
-
-
-def lack_of_fit(fit: Residuals, cells: np.ndarray) -> LackOfFit | None:
-    """The classical test, where rows with one number in ``cells`` are replicates."""
-    counts = np.bincount(cells)
-    n_between, n_within = len(counts) - len(fit.basis), len(cells) - len(counts)
-    if n_between < 1 or n_within < MIN_SPARE:
-        return None
-    scores = outside(fit.basis, fit.clipped[None])[0]
-    share = _share(np.sum(np.bincount(cells, scores) ** 2 / counts), scores)
-    if share > 1 - 1e-12:  # Copies of a row are not replicates.
-        return None
-    ratio = np.sqrt(share / (1 - share) * n_within / n_between)
-    return LackOfFit(_f_test(share, n_between, fit.spare), ratio)
