@@ -32,6 +32,9 @@ class ContainmentPrior:
             a tuple of covariate names, and each value a bound or ``(low, high)``.
         summed: Make ``delta_f`` the most that all terms *together* move f, when every covariate
             moves by up to one step. They share it equally, after ``thresholds`` take their part.
+        any_step: Make ``delta_f`` the width of a range that f stays in, and may cross over any
+            step, however short. The terms' bounds then widen in a neighborhood or a window that
+            is narrower than ``delta_x``. ``from_range`` sets it.
 
     >>> prior = ContainmentPrior(
     ...     intercept=(2000, 4000), delta_f=1000, sigma=1300, thresholds={("price",): (-20, 0)}
@@ -46,6 +49,7 @@ class ContainmentPrior:
     sigma: float | None = None
     thresholds: Mapping[tuple[str, ...], Threshold] | None = None
     summed: bool = False
+    any_step: bool = False
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -54,6 +58,7 @@ class ContainmentPrior:
             sigma=None if self.sigma is None else arguments.positive("sigma", self.sigma),
             thresholds=by_term("thresholds", self.thresholds, threshold),
             summed=bool(arguments.choice("summed", self.summed, (False, True))),
+            any_step=bool(arguments.choice("any_step", self.any_step, (False, True))),
         )
         if self.summed and isinstance(self.delta_f, tuple):
             raise ValueError(
@@ -64,16 +69,16 @@ class ContainmentPrior:
     def from_range(cls, low: float, high: float) -> Self:
         """A cautious first prior, from the range that the response could take.
 
-        f at the baseline may lie anywhere in the range, each term may cross all of it in one
-        step, and the noise may reach half of it. State the range from what you know, not from
-        the data, and choose steps that are not much larger than the neighborhood.
+        f at the baseline may lie anywhere in the range, and the noise may reach half of it. Each
+        term may cross all of it in one step, or within a declared neighborhood or a window if
+        that is narrower. State the range from what you know, not from the data.
 
         >>> prior = ContainmentPrior.from_range(0, 100)
         >>> prior.intercept, prior.delta_f, prior.sigma
         ((0.0, 100.0), 100.0, 50.0)
         """
         low, high = arguments.interval("(low, high)", (low, high))
-        return cls((low, high), high - low, sigma=(high - low) / 2)
+        return cls((low, high), high - low, sigma=(high - low) / 2, any_step=True)
 
 
 def _delta_f(value: Any) -> float | tuple[float, ...]:

@@ -71,9 +71,12 @@ def require_consistent(model: "TaylorRegression") -> None:
         raise ValueError(
             f"`delta_x` to the power {model.order} is beyond float64; change the covariates' units."
         )
-    priors, terms = model.priors, slice(len(model.terms))
+    priors = model.priors
+    moves = (priors.threshold * priors.per_step)[: len(model.terms)]
+    if model.prior.any_step:  # The terms' bounds follow the neighborhood, so judge what was stated.
+        moves = np.append(moves[[0, *priors.overrides]], model.prior.delta_f)
     for what, link, reach in [
-        ("The prior", model.family.link.name, (priors.threshold * priors.per_step)[terms].max()),
+        ("The prior", model.family.link.name, moves.max()),
         ("`scatter`", "log", np.max(model.scatter.delta_f) if model.scatter else 0),
     ]:
         if link and (

@@ -1,10 +1,12 @@
 """From the bounds that an expert states to the prior of each coefficient."""
 
+import functools
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..polynomial.design import monomials_of
+from .covariate import Covariate
 from .prior import NORMAL_BOUND, Threshold
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ def term_priors(model: "TaylorRegression") -> TermPriors:
     with np.errstate(all="ignore"):
         per_step = model.terms.multiplicity * monomials_of(model.steps[:, None], model.terms)[:, 0]
         mean, threshold = np.zeros(len(moves)), moves / per_step
+        if model.prior.any_step:
+            threshold *= _room_in_range(model)
     given = model.prior.thresholds or {}
     overrides = {model.place_of("thresholds", term): term for term in given}
     bounds = {0: model.prior.intercept} | {at: given[term] for at, term in overrides.items()}
@@ -50,6 +54,41 @@ def term_priors(model: "TaylorRegression") -> TermPriors:
     others += [(*_middle_and_reach(bound), 1) for bound in model.linear.values()]
     mean, threshold, per_step = np.hstack([priors[:3], np.reshape(others, (-1, 3)).T])
     return TermPriors(mean, threshold, per_step, overrides)
+
+
+def _room_in_range(model: "TaylorRegression") -> np.ndarray:
+    """How many times its bound over one step each term may reach, if f only stays in a range.
+
+    The range holds across the part of the neighborhood that lies within a step of the baseline.
+    So half of that part's width takes the step's place.
+    """
+    low, high = np.transpose([_within_a_step(each) for each in model.covariates.values()])
+    half_widths = (high - low) / 2
+    off_center = np.max(np.abs(high + low) / (high - low))
+    by_order = _chebyshev_bounds(model.order, round(float(off_center), 2))
+    return by_order[model.terms.orders] / np.prod(half_widths**model.terms.exponents, axis=1)
+
+
+def _within_a_step(covariate: Covariate) -> tuple[float, float]:
+    """The ends of a covariate's neighborhood in steps, but no further out than one."""
+    if covariate.neighborhood is None:
+        return -1, 1
+    low, high = covariate.offset(covariate.neighborhood) / covariate.delta_x
+    return (max(low, -1), min(high, 1)) if low < high else (-1, 1)  # A window can round to a point.
+
+
+@functools.lru_cache(maxsize=64)
+def _chebyshev_bounds(order: int, baseline: float) -> np.ndarray:
+    """The largest Taylor coefficients, at a baseline, of a polynomial in a unit range on (-1, 1).
+
+    Its terms can cancel, so they may exceed the range: (4u³ - 3u) / 2 stays within it. By Markov's
+    inequality, Chebyshev's polynomials are the extreme cases. No bound is taken below 1.
+    """
+    rows = np.zeros((order + 2, order + 2))  # row n: the n-th polynomial, expanded at the baseline
+    rows[0, 0], rows[1, :2] = 1, (baseline, 1)
+    for n in range(2, order + 1):
+        rows[n] = 2 * (baseline * rows[n - 1] + np.roll(rows[n - 1], 1)) - rows[n - 2]
+    return np.maximum(np.abs(rows).max(axis=0) / 2, 1)
 
 
 def _middle_and_reach(bound: Threshold) -> tuple[float, float]:

@@ -85,6 +85,7 @@ class Windows:
             del vars(moved)["scatter_model"]
         if (intercept := tuple(self.intercept[fit].tolist())) != model.prior.intercept:
             vars(moved).update(prior=_with(model.prior, intercept=intercept))
+        if moved.prior is not model.prior or model.prior.any_step:
             del vars(moved)["priors"]
         return moved
 
