@@ -48,9 +48,9 @@ def baseline_table(batch: Result, *, terms: Sequence[str] | None = None) -> pd.D
 
     Returns:
         A row for each fit and term: the fit's place, ``n_obs`` and ``flags``; the quantiles ``10%``
-        to ``90%``, which are NaN without an estimate; and ``order_too_low``, from ``check``'s test.
-        Derivatives are in transformed units where a covariate has a transform, and f is on the link
-        scale.
+        to ``90%``, which are NaN without an estimate; and ``order_too_low``, from ``check``'s test
+        or the flag ``too coarse``. Derivatives are in transformed units where a covariate has a
+        transform, and f is on the link scale.
 
     >>> tn.baseline_table(batch).loc[0].index.tolist()
     ['f', 'd1f[temperature]', 'd2f[temperature,temperature]']
@@ -82,9 +82,9 @@ def chosen_terms(batch: Batch, terms: Sequence[str] | None) -> dict[str, int]:
 
 def derivatives(batch: Batch, terms: dict[str, int]) -> pd.DataFrame:
     """See ``baseline_table``."""
-    model, too_low = batch.model, np.zeros(len(batch), bool)
+    model, too_low = batch.model, batch.flagged("too coarse")
     with numerics(), progress_bar(None, "Testing the order", len(batch), "fit") as bar:
-        for fit in np.flatnonzero(batch.estimated).tolist():
+        for fit in np.flatnonzero(batch.estimated & ~too_low).tolist():
             data = examined(batch.windows.table_of(fit), batch.means(fit))
             too_low[fit] = hints_of_order(data) and examine(data, 0.0).order_too_low
             bar.update()

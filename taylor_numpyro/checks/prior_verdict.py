@@ -5,7 +5,7 @@ import numpy as np
 from ..diagnostics.examination import Findings
 from ..diagnostics.order import MAX_NEW_TERMS
 from ..diagnostics.reduction import Reduction, reduce, triangle
-from ..diagnostics.sensitivity import moments, widened
+from ..diagnostics.sensitivity import moments, moved_by_wider_bounds, widened
 from ..fitting.conflicts import prior_faults
 from ..fitting.pointwise import location
 from ..fitting.units import StandardUnits
@@ -32,7 +32,7 @@ def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) 
     influence = _influence(fit, reduction)
     strains = () if fit.model.plain else strains_of(StandardUnits(fit.table).general)
     if not (faults := prior_faults(fit.model, reduction, strains)):
-        return Verdict("pass", f"The data do not contradict it. {influence}")
+        return _sensitivity_verdict(fit, reduction, influence)
     verdict = Verdict("fail", f"The data contradict it: {faults} {influence}")
     causes = [name for name in ("order", "tails") if verdicts[name].status == "fail"]
     if (
@@ -42,6 +42,20 @@ def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) 
     ):
         return deferred(verdict, causes[0])
     return verdict
+
+
+def _sensitivity_verdict(fit: Fit, reduction: Reduction, influence: str) -> Verdict:
+    """Fail where a batch would flag the fit as prior sensitive."""
+    moves = moved_by_wider_bounds(reduction.take(np.newaxis), [fit.table])[0]
+    if not moves.any():
+        return Verdict("pass", f"The data do not contradict it. {influence}")
+    return Verdict(
+        "fail",
+        f"The data do not contradict it, but {fit.model.parameters.names[moves.argmax()]} rests on "
+        f"it, and wider bounds would move it by {moves.max():.2g} sds. Unless you are sure of them "
+        "at the scale of these rows, widen them, as any_step=True does in a `neighborhood` "
+        f"narrower than `delta_x`. {influence}",
+    )
 
 
 def _reduction(fit: Fit) -> Reduction:

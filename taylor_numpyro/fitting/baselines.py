@@ -60,7 +60,8 @@ def fit_baselines(
 
     Returns:
         ArviZ's container, with a ``baseline`` dimension after (chain, draw). ``constant_data``
-        has each baseline's place ``at``, its ``n_obs`` and its ``flags``. Empty windows are NaN.
+        has each baseline's place ``at``, its ``n_obs`` and its ``flags``. A baseline whose window
+        is empty, or has no rows near it, is NaN.
 
     >>> data, grid = tn.datasets.ice_cream(), {"temperature": [74, 78, 82]}
     >>> batch = tn.fit_baselines(model, data, baselines=grid, half_width={"temperature": 4})

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from ..diagnostics.sensitivity import moved_by_wider_bounds
 from ..errors import BatchWarning
 from ..model import arguments
 from ..model.table import Table
@@ -22,6 +23,7 @@ from ..sampling import hosts
 from ..sampling.chains import STAT_TYPES
 from ..sampling.problem import Draws, Settings
 from .chunking import plan_chunks
+from .coarse import too_coarse
 from .doubts import flags
 from .options import require_draw_memory, sampler_for
 from .units import StandardUnits, in_user_units, table_checksum
@@ -49,7 +51,7 @@ def fit_windows(
     shared = all_hosts and jax.process_count() > 1
     with numerics():
         _plan(batch, settings.progress)
-        fits = np.flatnonzero(batch.facts["n_obs"])
+        fits = np.flatnonzero(~batch.flagged("empty", "unsupported"))
         own = hosts.own_share(fits, _digest(batch)) if shared else fits
         errors = _fit_all(batch, own, settings)
         if shared:
@@ -102,11 +104,14 @@ def _plan(batch: Batch, progress: bool | None) -> None:
     The key is the one that ``fit`` makes from those rows. Windows whose rows have one checksum
     are numbered, so that they too draw independently.
     """
-    facts, seen = batch.facts, Counter[int]()
+    facts, windows, seen = batch.facts, batch.windows, Counter[int]()
+    supported = np.zeros(len(batch), bool)
     undeclared = np.flatnonzero(np.isnan(facts["neighborhood"][0, :, 0])).tolist()
     with progress_bar(progress, "Finding windows", len(batch), "fit") as bar:
         for fit in range(len(batch)):
-            if len(table := batch.windows.table_of(fit)):
+            if len(rows := windows.rows(fit)):
+                table = windows.table_of(fit, rows)
+                supported[fit] = windows.supports(fit, windows.centers[[fit]], rows)[0]
                 digest = table_checksum(table)
                 facts["n_obs"][fit], facts["key"][fit] = len(table), (digest, seen[digest])
                 seen[digest] += 1
@@ -119,11 +124,24 @@ def _plan(batch: Batch, progress: bool | None) -> None:
             "Every window is empty; check the units of `baselines` and `half_width`, which is in "
             "transformed units under a transform."
         )
+    if not supported.any():
+        raise ValueError(
+            "Every baseline lies in a gap or past the rows of its window, so none has an estimate. "
+            "Move `baselines` among the rows or, to extrapolate on purpose, leave out `half_width`."
+        )
     low, high = np.moveaxis(facts["neighborhood"], -1, 0)
-    beyond = np.maximum(low - batch.windows.at, batch.windows.at - high)
+    beyond = np.maximum(low - windows.at, windows.at - high)
     raised = {
         "empty": n_obs == 0,
-        "thin": (n_obs > 0) & (n_obs < batch.model.n_coefficients + THIN_SPARE),
+        "unsupported": (n_obs > 0) & ~supported,
+        "too coarse": too_coarse(
+            windows.table,
+            windows.support,
+            windows.centers,
+            windows.half_width,
+            np.flatnonzero(supported),
+        ),
+        "thin": supported & (n_obs < batch.model.n_coefficients + THIN_SPARE),
         "out of scope": (beyond > _NEAR_ENOUGH * (high - low)).any(axis=1),
     }
     for name, which in raised.items():
@@ -182,6 +200,8 @@ def draw(
 def _store(batch: Batch, fits: np.ndarray, units: Sequence[StandardUnits], draws: Draws) -> None:
     facts = batch.facts
     raised = flags(batch.model, [each.problem for each in units], draws)
+    moves = moved_by_wider_bounds(draws.reduction, [each.table for each in units])
+    raised["prior sensitive"] = moves.any(axis=1)
     raised["failed"] = ~np.isfinite(draws.values.sum(axis=(1, 2, 3)))
     facts["exact"][fits] = draws.exact
     if draws.stats:

@@ -8,7 +8,7 @@ import numpy as np
 from ..model.table import Table, at_reference
 from ..model.windows import read_baselines
 from ..results.arrays import Fit
-from ..results.batch import Batch, read_batch
+from ..results.batch import NO_ESTIMATE, Batch, read_batch
 from ..results.container import Result
 from ..results.layout import build_result
 from ..runtime import numerics
@@ -51,7 +51,7 @@ def select(batch: Result, which: Any) -> Result:
             )[0]
         )
     if not found.estimated[index]:
-        state = "has no rows" if found.flagged("empty")[index] else "failed"
+        state = next(words for name, words in NO_ESTIMATE.items() if found.flagged(name)[index])
         label = found.labels.tolist()[index]
         raise ValueError(f"The {found.dim} {label!r} {state}, so it has no estimate.")
     with numerics():

@@ -21,6 +21,8 @@ from .groups import find_groups, read_groups
 from .members import member
 from .scope import scope_of
 
+_BEYOND_BASELINES = "every baseline that has an estimate, or far from its rows"
+
 
 @dataclasses.dataclass(frozen=True)
 class Points:
@@ -51,9 +53,8 @@ class Points:
         if isinstance(batch := self.source, Fit):
             return question(batch.with_groups(self.table.model, self.seed), self.table, progress)
         assert self.owners is not None
-        order = self.owners.argsort(kind="stable")
-        fits, firsts = np.unique(self.owners[order], return_index=True)
-        shares, points = np.split(order, firsts[1:]), self.table.compact()
+        fits, shares = _by_owner(self.owners)
+        points = self.table.compact()
 
         def answer(at: int) -> Sequence[np.ndarray]:
             fit = member(batch, fits[at]).with_groups(self.table.model, self.seed)
@@ -62,9 +63,9 @@ class Points:
             )
 
         outputs: list[np.ndarray] = []
-        with progress_bar(progress, "Predicting", len(order), "row") as bar:
+        with progress_bar(progress, "Predicting", len(points), "row") as bar:
             for share, answers in zip(shares, map_threads(answer, range(len(fits))), strict=True):
-                outputs = outputs or [np.empty((len(order), *each.shape[1:])) for each in answers]
+                outputs = outputs or [np.empty((len(points), *each.shape[1:])) for each in answers]
                 for output, each in zip(outputs, answers, strict=True):
                     output[share] = each
                 bar.update(len(share))
@@ -85,9 +86,9 @@ def read_points(idata: Result, data: Any, missing: str, seed: int = 0, **options
         in_scope, beyond = scope_of(source, table)
         points = Points(source, table, in_scope, seed)
     else:
-        table, owners = _owned(source, data, missing, options)
-        points = Points(source, table, _in_scope(source, owners, table.x().T), seed, owners)
-        beyond = "their group" if source.dim == "group" else "every baseline that has an estimate"
+        table, owners, in_scope = _owned(source, data, missing, options)
+        points = Points(source, table, in_scope, seed, owners)
+        beyond = "their group" if source.dim == "group" else _BEYOND_BASELINES
     if not points.in_scope.all():
         message = (
             f"{np.count_nonzero(~points.in_scope)} of {len(table)} points lie outside the "
@@ -98,14 +99,18 @@ def read_points(idata: Result, data: Any, missing: str, seed: int = 0, **options
     return points
 
 
-def _owned(batch: Batch, data: Any, missing: str, options: Any) -> tuple[Table, np.ndarray]:
+def _owned(
+    batch: Batch, data: Any, missing: str, options: Any
+) -> tuple[Table, np.ndarray, np.ndarray]:
+    """The points, each one's fit, and whether that has it in scope."""
     if not len(estimated := np.flatnonzero(batch.estimated)):
         raise ValueError(f"No {batch.dim} of this batch has an estimate.")
     if data is None:
-        return at_reference(batch.model, batch.windows.at.T).take(estimated), estimated
+        table = at_reference(batch.model, batch.windows.at.T).take(estimated)
+        return table, estimated, _in_neighborhood(batch, estimated, table.x().T)
     table = read_table(batch.model, data, response=False, missing=missing, **options)
     if batch.dim == "baseline":
-        return table, _nearest_in_scope(batch, estimated, table)
+        return table, *_nearest_in_scope(batch, estimated, table)
     group = batch.options["group"]
     if len(table.columns[0]) == 1:  # One point may be asked of many groups.
         count = read_labels(data, group, beside=group).size
@@ -115,29 +120,50 @@ def _owned(batch: Batch, data: Any, missing: str, options: Any) -> tuple[Table, 
     owners = find_groups(batch.labels, labels[used].tolist())
     if len(lacking := batch.labels[owners[~batch.estimated[owners]]].tolist()):
         raise ValueError(f"The group {lacking[0]!r} has no estimate; leave its rows out.")
-    return table, owners[codes]
+    return table, owners[codes], _in_neighborhood(batch, owners[codes], table.x().T)
 
 
-def _in_scope(batch: Batch, fits: Any, x: np.ndarray) -> np.ndarray:
+def _in_neighborhood(batch: Batch, fits: Any, x: np.ndarray) -> np.ndarray:
     edges = batch.facts["neighborhood"][fits]
     return within(x, edges[..., 0], edges[..., 1]).all(axis=-1)
 
 
-def _nearest_in_scope(batch: Batch, fits: np.ndarray, table: Table) -> np.ndarray:
-    """For each point, the nearest fit in steps that has it in scope, or else just the nearest."""
+def _nearest_in_scope(
+    batch: Batch, fits: np.ndarray, table: Table
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, the nearest fit in steps that has it in scope, or else just the nearest.
+
+    Also whether there is one: its neighborhood must hold the point, and its rows support it.
+    """
     from scipy.spatial import KDTree  # only here, since importing it slows a first prediction
 
     windows, steps, x, dx = batch.windows, batch.model.steps, table.x().T, table.dx().T
     owners = fits[KDTree(windows.centers[fits] / steps).query(dx / steps)[1]]
 
+    def held(fit: int, points: np.ndarray) -> np.ndarray:
+        points = points[_in_neighborhood(batch, fit, x[points])]
+        return points[windows.supports(fit, dx[points])] if len(points) else points
+
+    in_scope = np.zeros(len(x), bool)
+    for fit, points in zip(*_by_owner(owners), strict=True):
+        in_scope[held(fit, points)] = True
+
     # Where windows differ, a farther one may reach a point that the nearest does not.
     edges = batch.facts["neighborhood"][fits]
     reachable = within(x, edges[..., 0].min(axis=0), edges[..., 1].max(axis=0)).all(axis=1)
-    if len(left := np.flatnonzero(reachable & ~_in_scope(batch, owners, x))):
+    if len(left := np.flatnonzero(reachable & ~in_scope)):
         boxes, least = windows.index(dx[left].T), np.full(len(x), np.inf)
         for fit in fits:
             near = left[boxes.inside(windows.centers[fit], windows.half_width[fit])]
             distance = np.linalg.norm((dx[near] - windows.centers[fit]) / steps, axis=1)
-            better = _in_scope(batch, fit, x[near]) & (distance < least[near])
-            owners[near[better]], least[near[better]] = fit, distance[better]
-    return owners
+            better = held(fit, near[distance < least[near]])
+            owners[better], least[better] = fit, distance[near.searchsorted(better)]
+            in_scope[better] = True
+    return owners, in_scope
+
+
+def _by_owner(owners: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The fits that own any points, and each one's points."""
+    order = owners.argsort(kind="stable")
+    fits, firsts = np.unique(owners[order], return_index=True)
+    return fits, np.split(order, firsts[1:])

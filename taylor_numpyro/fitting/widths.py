@@ -1,27 +1,44 @@
 """``choose_half_width``: let the data suggest each baseline's neighborhood."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..diagnostics.truncation import EXTRA_ORDERS, Choice, Rows, Truncation
+from ..diagnostics.serial_noise import correlated_noise
+from ..diagnostics.truncation import EXTRA_ORDERS, Choice, Growing, Truncation
 from ..errors import BatchWarning
 from ..model import arguments
 from ..model.boxes import Boxes
 from ..model.covariate import MAX_TRANSFORMED_STEP
 from ..model.reading import read_table
 from ..model.regression import TaylorRegression, require_model
-from ..model.selection import MAX_TERMS
+from ..model.support import Support
 from ..model.table import at_reference
 from ..model.windows import by_covariate, checked_widths, read_baselines
-from ..polynomial.terms import count_terms
 from ..runtime import numerics, progress_bar
+from . import width_advice
+from .coarse import few_values, too_coarse
 
 _GROWTH = 1.2
 _MAX_CANDIDATES = 1000
 _SHARED = 0.05  # of a half-width, within which baselines share one choice
+
+
+class _Judged(NamedTuple):
+    """For each baseline, the fields of a ``Choice`` and more: shape (B,)."""
+
+    best: np.ndarray  # -1, the widest, if no window could be judged
+    narrowest: np.ndarray
+    biased: np.ndarray
+    supported: np.ndarray  # by the rows of its best window
+    leader: np.ndarray  # the baseline that was judged for it
+
+    @property
+    def voting(self) -> np.ndarray:
+        """A baseline in a gap needs a wide window to reach any rows, which says nothing of f."""
+        return (self.best >= 0) & self.supported
 
 
 def choose_half_width(
@@ -30,6 +47,7 @@ def choose_half_width(
     *,
     baselines: Any,
     candidates: Any = None,
+    assume_independent: bool = False,
     missing: Literal["raise", "drop"] = "raise",
     progress: bool | None = None,
 ) -> dict[str, np.ndarray]:
@@ -38,6 +56,8 @@ def choose_half_width(
     It aims at honest intervals, not at the least error, so the estimates are rougher than a
     smoother's. Order 3 allows much wider windows than order 2, and so gives better slopes.
 
+    Correlated noise would pass for signal, so it tests for that over all rows, and refuses it.
+
     Args:
         model: Its order and its family matter. Its prior does not.
         data: Columns by name.
@@ -45,6 +65,8 @@ def choose_half_width(
         candidates: Equally long, rising half-widths for some covariates, in transformed units. By
             default, those that ``baselines`` names get multiples of their ``delta_x``, 20% apart,
             unless they take too few values to show the next two orders.
+        assume_independent: Skip the test for correlated noise, where you know that the wiggles
+            from row to row are signal.
         missing: ``"drop"`` leaves incomplete rows out.
         progress: Whether to show progress. By default it shows after two seconds.
 
@@ -57,67 +79,62 @@ def choose_half_width(
     """
     require_model(model)
     arguments.choice("progress", progress, (None, True, False))
-    if not (model.terms.complete and (model.plain or _only_scatter(model))):
-        raise ValueError(
-            "Choosing a half-width takes a continuous response with independent noise of unknown "
-            "size, no hierarchy and no terms left out; give `half_width` yourself."
-        )
-    if (size := count_terms(len(model.covariates), model.order + EXTRA_ORDERS)) > MAX_TERMS:
-        raise ValueError(
-            f"Choosing takes a fit of order {model.order + EXTRA_ORDERS}, with {size:,} terms, "
-            f"and the limit is {MAX_TERMS:,}; give `half_width` yourself."
-        )
-    centers = at_reference(model, read_baselines(model, baselines).T).dx().T
-    table = read_table(model, data, response=True, missing=missing)
-    dx, y, levels = table.dx(), table.outcome(), table.other_columns()
+    arguments.choice("assume_independent", assume_independent, (False, True))
+    if refusal := width_advice.obstacle(model):
+        raise ValueError(refusal)
+    at = read_baselines(model, baselines)
+    centers = at_reference(model, at.T).dx().T
+    table = read_table(model, data, response=True, missing=missing).compact()
     if candidates is None:
-        ladder = _ladder(model, by_covariate(model, "baselines", baselines), dx, centers)
+        ladder = _ladder(model, by_covariate(model, "baselines", baselines), table.dx(), centers)
     else:
         ladder = _read_candidates(model, candidates)
     closed = np.isfinite(ladder[0])
-    rule, rows_in = Truncation(model.order, closed, model.family.heaviest > 0), Boxes(dx, ladder[0])
+    rule, rows = (
+        Truncation(model.order, closed, model.family.heaviest > 0),
+        Growing(table, ladder[0]),
+    )
+    support = Support(rows.boxes)
 
-    def windows(center: np.ndarray) -> Iterator[Rows]:
-        count = 0
-        for index, half_width in enumerate(ladder):
-            if len(rows := rows_in.inside(center, half_width)) > count:
-                yield index, dx[:, rows] - center[:, None], y[rows], levels[:, rows]
-            if (count := len(rows)) == len(y):
-                return
+    def choose(center: np.ndarray) -> tuple[Choice, bool]:
+        choice = rule.choose(rows.about(center, ladder)) or Choice(-1, 0, False)
+        window = center, ladder[choice.best]
+        return choice, support.holds(rows.boxes.inside(*window), *window, center[None])[0]
 
-    with numerics(), progress_bar(progress, "Choosing", len(centers), "baseline") as bar:
-        leaders, choices = _judged(centers, ladder, lambda at: rule.choose(windows(at)), bar.update)
-    chosen, narrowest, biased = choices.T
-    if (chosen < 0).all():
-        raise ValueError(
-            f"No window has the {rule.min_rows} rows, at {model.order + EXTRA_ORDERS + 1} or more "
-            "values of each covariate, that choosing takes; widen `candidates` or lower the order."
-        )
-    if biased.any():
-        message = (
-            f"At {biased.sum():,} of {len(biased):,} baselines even the narrowest usable window is "
-            "too wide, so intervals there will be too narrow. Offer narrower `candidates`, raise "
-            "the order, or measure at more values of the covariates."
-        )
-        warnings.warn(BatchWarning(message), stacklevel=2)
-    judged, places = np.unique(leaders, return_inverse=True)
-    smooth = _smoothed(chosen[judged], centers[judged], ladder)[places]
-    widths = ladder[np.maximum(smooth, narrowest)]
+    with numerics():
+        if not assume_independent and (
+            found := correlated_noise(rows.dx, rows.y, closed, rows.levels, model.order)
+        ):
+            raise ValueError(width_advice.correlated(table, found))
+        with progress_bar(progress, "Choosing", len(centers), "baseline") as bar:
+            judged = _judged(centers, ladder, choose, bar.update)
+        if (judged.best < 0).all():
+            raise ValueError(width_advice.nothing_to_judge(table, closed, rule))
+        coarse = few_values(model, support, centers, ladder[judged.best]).any(axis=1)
+        widths = ladder[_voted(judged, coarse, centers, ladder)]
+        biased = too_coarse(table, support, centers, widths, np.flatnonzero(judged.voting))
+
+    too_wide = judged.voting & judged.biased & ~coarse
+    offered = (judged.narrowest == 0) & (candidates is not None)
+    doubts = {
+        "too coarse": biased,
+        "wide candidates": too_wide & offered,
+        "few rows": too_wide & ~offered,
+        "narrow candidates": judged.supported & (judged.best < 0),
+    }
+    for cause, which in doubts.items():
+        if which.any():
+            warnings.warn(BatchWarning(width_advice.doubt(cause, model, at, which)), stacklevel=2)
     return {name: widths[:, i] for i, name in enumerate(model.covariates) if closed[i]}
-
-
-def _only_scatter(model: TaylorRegression) -> bool:
-    """Each window is judged by its own noise, so σ may change."""
-    return bool(model.scatter) and not (model.family.columns or model.hierarchy)
 
 
 def _judged(
     centers: np.ndarray,
     ladder: np.ndarray,
-    choose: Callable[[np.ndarray], Choice | None],
+    choose: Callable[[np.ndarray], tuple[Choice, bool]],
     advance: Callable[[int], object],
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each baseline's leader, and its ``Choice`` with -1 for none: shapes (B,) and (B, 3).
+) -> _Judged:
+    """Each baseline's own choice.
 
     Baselines whose windows hold nearly the same rows follow one leader, and only it is judged.
     Otherwise the time would be baselines times rows wherever windows are wide.
@@ -125,37 +142,51 @@ def _judged(
     closed = np.isfinite(ladder[0])
     ladder = np.where(closed, ladder, 0)
     nearby = Boxes(centers.T, np.where(closed, ladder[0], 1))
-    leaders, choices = np.full(len(centers), -1), np.empty((len(centers), 3), int)
+    leaders, choices = np.full(len(centers), -1), np.empty((len(centers), 4), int)
     for fit in np.lexsort(centers.T):
         if leaders[fit] >= 0:
             continue
-        choice = choose(centers[fit]) or Choice(-1, 0, False)
+        choice, supported = choose(centers[fit])
         best, least = ladder[max(choice.best, 0)], ladder[choice.narrowest]
         near = nearby.inside(centers[fit], np.minimum(_SHARED * best, best - least))
         near = near[leaders[near] < 0]
-        leaders[near], choices[near] = fit, choice
+        leaders[near], choices[near] = fit, (*choice, supported)
         # A follower's narrowest window must hold its leader's, to be sure of enough rows.
         needed = least + np.abs(centers[near] - centers[fit])
         rungs = [np.searchsorted(*pair) for pair in zip(ladder.T, needed.T, strict=True)]
         choices[near, 1] = np.clip(np.max(rungs, axis=0), choice.narrowest, max(choice.best, 0))
         advance(len(near))
-    return leaders, choices
+    best, narrowest, biased, held = choices.T
+    return _Judged(best, narrowest, biased > 0, held > 0, leaders)
 
 
-def _smoothed(chosen: np.ndarray, centers: np.ndarray, ladder: np.ndarray) -> np.ndarray:
+def _voted(
+    judged: _Judged, coarse: np.ndarray, centers: np.ndarray, ladder: np.ndarray
+) -> np.ndarray:
+    """Each baseline's rung, after the vote of those nearby.
+
+    The vote does not widen a ``coarse`` window, since one more value can multiply its bias.
+    """
+    rungs, voting = judged.best.copy(), judged.voting
+    if voting.any():
+        voters, places = np.unique(judged.leader[voting], return_inverse=True)
+        rungs[voting] = _smoothed(judged.best[voters], centers[voters], ladder)[places]
+    rungs[coarse] = np.minimum(rungs, judged.best)[coarse]
+    return np.where(voting, np.maximum(rungs, judged.narrowest), rungs)
+
+
+def _smoothed(choices: np.ndarray, places: np.ndarray, ladder: np.ndarray) -> np.ndarray:
     """The median choice among nearby baselines, since one choice is noisy.
 
     Nearby is within its own window or, since chance may have stopped that early, within the
     typical one that holds it.
     """
-    judged = np.flatnonzero(chosen >= 0)
-    choices, places = chosen[judged], centers[judged]
-    nearby, votes = Boxes(places.T, ladder[0]), np.zeros((len(judged), 2), int)
+    nearby, votes = Boxes(places.T, ladder[0]), np.zeros((len(choices), 2), int)
     for place, choice in zip(places, choices, strict=True):
         votes[nearby.inside(place, ladder[choice])] += choice, 1
     reaches = np.maximum(choices, votes[:, 0] // votes[:, 1])
-    smooth = np.full(len(chosen), len(ladder) - 1)
-    for fit, place, reach in zip(judged, places, reaches, strict=True):
+    smooth = np.empty_like(choices)
+    for fit, (place, reach) in enumerate(zip(places, reaches, strict=True)):
         around = choices[nearby.inside(place, ladder[reach])]
         smooth[fit] = np.partition(around, (len(around) - 1) // 2)[(len(around) - 1) // 2]
     return smooth

@@ -13,6 +13,7 @@ from .columns import read_columns
 from .covariate import MAX_TRANSFORMED_STEP, TRANSFORMS, within
 from .printing import span
 from .regression import TaylorRegression
+from .support import Support
 from .table import Table, at_reference
 
 Frozen = TypeVar("Frozen")
@@ -44,6 +45,15 @@ class Windows:
     @functools.cached_property
     def _boxes(self) -> Boxes:
         return self.index(self.table.dx())
+
+    @functools.cached_property
+    def support(self) -> Support:
+        return Support(self._boxes)
+
+    def supports(self, fit: int, points: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """Which offsets (k, M) have rows of a fit near them. Without a window, all count."""
+        rows = self.rows(fit) if rows is None else rows
+        return self.support.holds(rows, self.centers[fit], self.half_width[fit], points)
 
     @functools.cached_property
     def _by_group(self) -> tuple[np.ndarray, np.ndarray]:

@@ -45,7 +45,7 @@ def plot_baselines(
     """The value, slope and curvature at each baseline, marked where the order is too low.
 
     Baselines along one covariate get pointwise ribbons, baselines in two get maps, and groups get
-    an interval each. Empty windows stay blank. It draws ``baseline_table``.
+    an interval each. A baseline without an estimate stays blank. It draws ``baseline_table``.
 
     Args:
         batch: A result of ``fit_baselines`` or ``fit_groups``.
@@ -141,10 +141,9 @@ def _draw_curve(
     low, high = min(span), max(span)
     if low < high:
         ax.set_ylim(low - 0.14 * (high - low), high + 0.05 * (high - low))
-    for which, marks in ((table["order_too_low"].to_numpy(), _TOO_LOW), (thin, _THIN)):
-        if which.any():
-            foot = np.full(which.sum(), 0.05)
-            ax.plot(x[which], foot, markersize=4, transform=ax.get_xaxis_transform(), **marks)
+    for which, marks in _marks(batch, table):
+        foot = np.full(which.sum(), 0.05)
+        ax.plot(x[which], foot, markersize=4, transform=ax.get_xaxis_transform(), **marks)
     ax.margins(x=0.015)
     style.label(ax, "", name, title, x_ticks=9)
 
@@ -172,11 +171,17 @@ def _draw_map(
     bar = ax.figure.colorbar(shown, cax=ax.inset_axes((1.02, 0, 0.04, 1)), extend="both")
     bar.ax.tick_params(labelsize="small")
     size = np.clip(130 / np.sqrt(len(x)), 1, 6)
-    for which, marks in ((table["order_too_low"].to_numpy(), _TOO_LOW), (thin, _THIN)):
-        if which.any():
-            ax.plot(x[which], y[which], markersize=size, path_effects=style.HALO, **marks)
+    for which, marks in _marks(batch, table):
+        ax.plot(x[which], y[which], markersize=size, path_effects=style.HALO, **marks)
     said = "median" if maps == "median" else "width of pointwise 80%"
     style.label(ax, f"{title}, {said}", *names)
+
+
+def _marks(batch: Batch, table: pd.DataFrame) -> list[tuple[np.ndarray, dict[str, Any]]]:
+    """Which fits get each kind of mark, for the kinds that any get."""
+    on_prior = batch.flagged(*_SHAKY, "prior sensitive") & batch.estimated
+    kinds = (table["order_too_low"].to_numpy(), _TOO_LOW), (on_prior, _THIN)
+    return [(which, marks) for which, marks in kinds if which.any()]
 
 
 def _cell_edges(covariate: Covariate, centers: np.ndarray) -> np.ndarray:
