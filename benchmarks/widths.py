@@ -1,6 +1,7 @@
 """How often intervals cover the truth after ``choose_half_width``, and its slopes against peers'.
 
-It needs statsmodels, and also draws the picture of the motorcycle data in the docs.
+It also counts the silent misses on data that are hard for local fits. It needs statsmodels,
+and draws the picture of the motorcycle data in the docs.
 """
 
 import itertools
@@ -12,6 +13,7 @@ from scipy.signal import savgol_coeffs, savgol_filter
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
 import taylor_numpyro as tn
+from tests import pitfalls
 from tests.curves import CURVES, covered, simulated, slope_of
 from tests.examples import reference_data
 
@@ -101,6 +103,43 @@ def errors():
         print(f"| {n_rows:,} | {noise} |", " | ".join(cells), "|", flush=True)
 
 
+def hard_cases():
+    """A miss is silent if its baseline has no flag."""
+    print("\n| Case | Flagged | Blank | Silent misses: value | slope |\n" + "|---" * 5 + "|")
+    middle, tens, of = np.linspace(0.3, 0.7, 9), np.linspace(0, 10, 21), pitfalls.model_of
+    steep = pitfalls.steep, pitfalls.logistic, middle
+    whole = pitfalls.whole_numbers, pitfalls.slow_wave, tens
+    cases = {
+        "Steep, `from_range`": (of(0.5, 0.5, 3), *steep),
+        "Steep, the same numbers stated": (of(0.5, 0.5, 3, pitfalls.STATED), *steep),
+        "A gap": (of(5, 1, 3), pitfalls.gapped, pitfalls.fast_wave, tens),
+        "Whole numbers, order 2": (of(5, 1, 2), *whole),
+        "Whole numbers, order 3": (of(5, 1, 3), *whole),
+    }
+    for name, (model, make, curve, x) in cases.items():
+        sets = [data for data in map(make, range(1000, 1100)) if not pitfalls.refused(data, model)]
+        found = pitfalls.outcomes(model, sets, x, curve)
+        shares = found.flagged, found.blank, *(found[:2] & ~found.flagged)
+        print(f"| {name} |", " | ".join(f"{each.mean():.0%}" for each in shares), "|", flush=True)
+
+
+def correlated_noise():
+    """The share of data sets, each of 200 rows, that ``choose_half_width`` refuses."""
+    print("\n| About | Independent | AR(0.5) | AR(0.8) |\n" + "|---" * 4 + "|")
+    kinds = {
+        "A flat line": [np.zeros_like],
+        "The seven curves": list(CURVES.values()),
+        "Steps, spikes, kinks and fast waves": list(pitfalls.SHARP.values()),
+    }
+    seeds = itertools.count(1000)
+    for name, curves in kinds.items():
+        shares = [
+            np.mean([pitfalls.refused(pitfalls.series(next(seeds), rho, each)) for each in many])
+            for rho, many in itertools.product([0, 0.5, 0.8], [curves * (840 // len(curves))])
+        ]
+        print(f"| {name} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
+
+
 def motorcycle():
     frame = reference_data("mcycle")[0]
     prior = tn.ContainmentPrior(intercept=(-200, 200), delta_f=400, sigma=80)
@@ -113,5 +152,7 @@ def motorcycle():
 
 if __name__ == "__main__":
     coverage()
+    hard_cases()
+    correlated_noise()
     errors()
     motorcycle()

@@ -38,7 +38,8 @@ def covered(curve, data, order, n_baselines):
     prior = tn.ContainmentPrior((-5 * size, 5 * size), 10 * size, sigma=size)
     model = tn.TaylorRegression("y", {"x": tn.Covariate(0.5, 0.1)}, order, prior)
     grid = tn.baseline_grid(model, data, n_baselines)
-    widths = tn.choose_half_width(model, data, baselines=grid, progress=False)
+    known = {"assume_independent": True, "progress": False}  # so that every data set counts
+    widths = tn.choose_half_width(model, data, baselines=grid, **known)
     batch = quietly(
         tn.fit_baselines, model, data, baselines=grid, half_width=widths, sampler="exact"
     )

@@ -49,12 +49,12 @@ def _sensitivity_verdict(fit: Fit, reduction: Reduction, influence: str) -> Verd
     moves = moved_by_wider_bounds(reduction.take(np.newaxis), [fit.table])[0]
     if not moves.any():
         return Verdict("pass", f"The data do not contradict it. {influence}")
+    names = listing(fit.model.parameters.names[at] for at in np.flatnonzero(moves))
     return Verdict(
         "fail",
-        f"The data do not contradict it, but {fit.model.parameters.names[moves.argmax()]} rests on "
-        f"it, and wider bounds would move it by {moves.max():.2g} sds. Unless you are sure of them "
-        "at the scale of these rows, widen them, as any_step=True does in a `neighborhood` "
-        f"narrower than `delta_x`. {influence}",
+        f"The data do not contradict it, but wider bounds would move {names}. Unless you are sure "
+        "of the bounds at the scale of these rows, widen them, as any_step=True does in a "
+        f"`neighborhood` narrower than `delta_x`. {influence}",
     )
 
 

@@ -10,36 +10,40 @@ from .reduction import Reduction, along
 
 _FACTORS = (10, 100)  # A bound that is far too tight still holds a term when 10 times as wide.
 _MOVED = 1.28  # posterior sds: out of the central 80% interval, which is the widest that is drawn
+_STRETCHED = 2  # as a ratio of sds
 _ALARM = 0.04  # the most that chance moves a fit whose truth is from the prior, if rows span a step
 _SHORT = 0.5  # of a step
 
 
 def moved_by_wider_bounds(stack: Reduction, tables: Sequence[Table]) -> np.ndarray:
-    """How many posterior sds wider bounds move f and its slopes by, or 0 if that does not matter.
+    """Whether wider bounds would move f and each slope at the baseline: shape (fit, 1 + slopes).
 
     Where a prior does real work, noise alone moves a fit once the bounds give way. If the rows span
     the step that the bounds were stated for, a move therefore counts only beyond that noise. Rows
-    that span much less rest on bounds that nobody stated at their scale, so any move counts.
+    that span much less rest on bounds that nobody stated at their scale. There any move counts,
+    and so does a much wider interval.
 
-    The fits are normal given σ, which is taken from least squares. The answer has the shape
-    (fit, term), for the terms of order 0 and 1.
+    The fits are taken as normal given σ, and that from least squares.
     """
     count = np.count_nonzero(tables[0].model.terms.orders <= 1)
     rotation, singular = stack.basis[:, :count].mT, stack.singular
     variance = (stack.rss / np.maximum(stack.n_rows - stack.rank - 2, 1))[:, None]
     spread = singular**2 + variance
     sd = np.sqrt(along(variance / spread, rotation**2))
-    moves = np.zeros(sd.shape)
+    changed, clearly = np.zeros((2, *sd.shape), bool)
     for factor in _FACTORS:
-        gain = singular / (singular**2 + variance / factor**2) - singular / spread
+        # What the rows cannot see at all keeps its bounds, since "unidentified" says so already.
+        wide_spread = np.where(singular > 0, singular**2 + variance / factor**2, spread)
+        wide_sd = np.sqrt(along(variance / wide_spread, rotation**2))
+        gain = singular / wide_spread - singular / spread
         shift = np.abs(along(gain * stack.surprise, rotation))
         by_chance = -ndtri(_ALARM / (2 * count)) * np.sqrt(along(gain**2 * spread, rotation**2))
-        counts = shift > _MOVED * sd
-        for fit in np.flatnonzero(counts.any(axis=1)):
-            if not _spans_little(tables[fit]):
-                counts[fit] &= shift[fit] > by_chance[fit]
-        moves[counts] = np.maximum(moves[counts], shift[counts] / sd[counts])
-    return moves
+        changed |= (shift > _MOVED * sd) | (wide_sd > _STRETCHED * sd)
+        clearly |= shift > np.maximum(_MOVED * sd, by_chance)
+    for fit in np.flatnonzero(changed.any(axis=1)).tolist():
+        if not _spans_little(tables[fit]):
+            changed[fit] = clearly[fit]
+    return changed
 
 
 def _spans_little(table: Table) -> bool:

@@ -15,7 +15,7 @@ from ..polynomial.design import monomials
 from ..polynomial.terms import terms_of
 from .examination import ROUNDING
 from .residuals import standardized
-from .truncation import ridged
+from .truncation import EXTRA_ORDERS, ridged
 
 _RUN, _MIN_RUN, _MAX_RUNS = 28, 20, 24  # rows, rows, and runs that are spread over the series
 _DEGREES = (5, 7, 9)  # of a run's polynomial: the first that has caught up with the curve
@@ -56,7 +56,7 @@ def correlated_noise(
     for source in sources:
         runs = _runs(source, dx, y, levels, order)
         scores = np.array([score for run in runs if (score := _lag_one(run))]).reshape(-1, 2)
-        if _significant(*scores.T, level=_ALARM / len(sources)):
+        if _significant(scores[:, 0], scores[:, 1], _ALARM / len(sources)):
             return source
     return None
 
@@ -84,8 +84,10 @@ def _runs(
     else:
         path = x.argsort()
         starts = np.flatnonzero(np.diff(x[path], prepend=-np.inf, append=np.inf))
-    # Of the model's terms, a run's own polynomial has those in this covariate alone.
-    others = terms_of(len(dx), order).exponents[:, np.arange(len(dx)) != source.covariate].any(1)
+    # Beside a run's own polynomial go the model's other terms, and the others' next two powers.
+    terms = terms_of(len(dx), order + EXTRA_ORDERS)
+    wanted = (terms.orders <= order) | (terms.exponents.max(axis=1) == terms.orders)
+    others = wanted & (terms.exponents[:, source.covariate] < terms.orders)
     n_others, count = others.sum() + len(levels), len(starts) - 1
     n_runs = round(count / (_RUN + 2 * n_others)) or int(count >= _MIN_RUN + n_others)
     ends, runs = np.linspace(0, count, n_runs + 1).astype(int), []
@@ -93,8 +95,8 @@ def _runs(
         cuts = starts[ends[run] : ends[run + 1] + 1]
         rows, sizes = path[cuts[0] : cuts[-1]], np.diff(cuts)
         u = standardized(dx[:, rows])
-        columns = np.vstack([u[source.covariate], y[rows], monomials(u, order)[others]])
-        columns = np.vstack([columns, standardized(levels[:, rows])])
+        linear = monomials(u, terms.order)[others], standardized(levels[:, rows])
+        columns = np.vstack([u[source.covariate], y[rows], *linear])
         means = np.add.reduceat(columns, cuts[:-1] - cuts[0], axis=1) / sizes
         runs.append(_Series(means[0], means[1], means[2:], np.sqrt(sizes)))
     return runs

@@ -14,7 +14,7 @@ import pandas as pd
 from ..diagnostics.sensitivity import moved_by_wider_bounds
 from ..errors import BatchWarning
 from ..model import arguments
-from ..model.table import Table
+from ..model.table import Table, at_reference
 from ..model.windows import Windows
 from ..results.batch import FLAGS, FLAGS_MEAN, STATISTICS, Batch, build_batch, summarize
 from ..results.container import Result
@@ -26,6 +26,7 @@ from .chunking import plan_chunks
 from .coarse import too_coarse
 from .doubts import flags
 from .options import require_draw_memory, sampler_for
+from .support import Support
 from .units import StandardUnits, in_user_units, table_checksum
 
 SAVED_SETTINGS = ("chains", "draws", "warmup", "sampler")
@@ -106,7 +107,6 @@ def _plan(batch: Batch, progress: bool | None) -> None:
     """
     facts, windows, seen = batch.facts, batch.windows, Counter[int]()
     supported = np.zeros(len(batch), bool)
-    undeclared = np.flatnonzero(np.isnan(facts["neighborhood"][0, :, 0])).tolist()
     with progress_bar(progress, "Finding windows", len(batch), "fit") as bar:
         for fit in range(len(batch)):
             if len(rows := windows.rows(fit)):
@@ -115,7 +115,7 @@ def _plan(batch: Batch, progress: bool | None) -> None:
                 digest = table_checksum(table)
                 facts["n_obs"][fit], facts["key"][fit] = len(table), (digest, seen[digest])
                 seen[digest] += 1
-                for index in undeclared:
+                for index in windows.unbounded:
                     facts["neighborhood"][fit, index] = table.extent(index)
             bar.update()
     n_obs = facts["n_obs"]
@@ -129,23 +129,33 @@ def _plan(batch: Batch, progress: bool | None) -> None:
             "Every baseline lies in a gap or past the rows of its window, so none has an estimate. "
             "Move `baselines` among the rows or, to extrapolate on purpose, leave out `half_width`."
         )
-    low, high = np.moveaxis(facts["neighborhood"], -1, 0)
-    beyond = np.maximum(low - windows.at, windows.at - high)
     raised = {
         "empty": n_obs == 0,
         "unsupported": (n_obs > 0) & ~supported,
         "too coarse": too_coarse(
             windows.table,
-            windows.support,
+            windows.nearness,
             windows.centers,
             windows.half_width,
             np.flatnonzero(supported),
         ),
         "thin": supported & (n_obs < batch.model.n_coefficients + THIN_SPARE),
-        "out of scope": (beyond > _NEAR_ENOUGH * (high - low)).any(axis=1),
+        "out of scope": _out_of_scope(batch),
     }
     for name, which in raised.items():
         facts["flags"][:, FLAGS.index(name)] = which
+
+
+def _out_of_scope(batch: Batch) -> np.ndarray:
+    """Which baselines lie well beyond their rows' ranges or, with no window, in a hole within."""
+    windows, (low, high) = batch.windows, np.moveaxis(batch.facts["neighborhood"], -1, 0)
+    beyond = np.maximum(low - windows.at, windows.at - high)
+    far = (beyond > _NEAR_ENOUGH * (high - low)).any(axis=1)
+    if batch.dim == "baseline" and np.isinf(windows.half_width[0]).all():
+        baselines = at_reference(batch.model, windows.at.T)
+        for limit in Support(windows.table, windows.unbounded).limits:
+            far |= (beyond <= 0).all(axis=1) & ~limit.holds(baselines)
+    return far
 
 
 def _digest(batch: Batch) -> int:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..diagnostics.truncation import EXTRA_ORDERS, Growing, Truncation
 from ..model.covariate import EDGE_SLACK
+from ..model.nearness import Nearness
 from ..model.regression import TaylorRegression
-from ..model.support import Support
 from ..model.table import Table
 from .width_advice import obstacle
 
@@ -17,11 +17,11 @@ _WIDER = 1.3 ** np.arange(7)  # times the half-width: the window itself, then it
 
 
 def few_values(
-    model: TaylorRegression, support: Support, centers: np.ndarray, half_widths: np.ndarray
+    model: TaylorRegression, nearness: Nearness, centers: np.ndarray, half_widths: np.ndarray
 ) -> np.ndarray:
     """Where a window has too few values of a covariate to show the next two orders well: (B, M)."""
     few = np.zeros(centers.shape, bool)
-    for index, values in zip(support.closed, support.values, strict=True):
+    for index, values in zip(nearness.closed, nearness.values, strict=True):
         center, reach = centers[:, index], half_widths[:, index] * (1 + EDGE_SLACK)
         count = values.searchsorted(center + reach, "right") - values.searchsorted(center - reach)
         few[:, index] = count < 2 * (model.order + EXTRA_ORDERS)
@@ -29,11 +29,11 @@ def few_values(
 
 
 def too_coarse(
-    table: Table, support: Support, centers: np.ndarray, half_widths: np.ndarray, fits: np.ndarray
+    table: Table, nearness: Nearness, centers: np.ndarray, half_widths: np.ndarray, fits: np.ndarray
 ) -> np.ndarray:
     """Which windows, among these fits, have few values and a biased value or slope: shape (B,)."""
     model, biased = table.model, np.zeros(len(centers), bool)
-    few = few_values(model, support, centers, half_widths)
+    few = few_values(model, nearness, centers, half_widths)
     if obstacle(model) or not few[fits].any():
         return biased
     rule = Truncation(model.order, np.isfinite(half_widths[0]), model.family.heaviest > 0)

@@ -20,6 +20,7 @@ from ..runtime import map_threads, progress_bar
 from .groups import find_groups, read_groups
 from .members import member
 from .scope import scope_of
+from .support import Support
 
 _BEYOND_BASELINES = "every baseline that has an estimate, or far from its rows"
 
@@ -65,7 +66,9 @@ class Points:
         outputs: list[np.ndarray] = []
         with progress_bar(progress, "Predicting", len(points), "row") as bar:
             for share, answers in zip(shares, map_threads(answer, range(len(fits))), strict=True):
-                outputs = outputs or [np.empty((len(points), *each.shape[1:])) for each in answers]
+                outputs = outputs or [
+                    np.empty((len(points), *each.shape[1:]), each.dtype) for each in answers
+                ]
                 for output, each in zip(outputs, answers, strict=True):
                     output[share] = each
                 bar.update(len(share))
@@ -87,6 +90,7 @@ def read_points(idata: Result, data: Any, missing: str, seed: int = 0, **options
         points = Points(source, table, in_scope, seed)
     else:
         table, owners, in_scope = _owned(source, data, missing, options)
+        in_scope &= _within_limits(source, owners, table)
         points = Points(source, table, in_scope, seed, owners)
         beyond = "their group" if source.dim == "group" else _BEYOND_BASELINES
     if not points.in_scope.all():
@@ -126,6 +130,20 @@ def _owned(
 def _in_neighborhood(batch: Batch, fits: Any, x: np.ndarray) -> np.ndarray:
     edges = batch.facts["neighborhood"][fits]
     return within(x, edges[..., 0], edges[..., 1]).all(axis=-1)
+
+
+def _within_limits(batch: Batch, owners: np.ndarray, table: Table) -> np.ndarray:
+    """Whether each point's fit has rows that support it in the open covariates, as for one fit."""
+    windows, holds = batch.windows, np.ones(len(table), bool)
+    if not windows.unbounded:
+        return holds
+    columns = table.compact().columns
+    for fit, points in zip(*_by_owner(owners), strict=True):
+        rows = windows.table_of(fit)
+        own = Table(rows.model, [each[points] for each in columns])
+        for limit in Support(rows, windows.unbounded).limits:
+            holds[points] &= limit.holds(own)
+    return holds
 
 
 def _nearest_in_scope(

@@ -12,9 +12,9 @@ from ..errors import BatchWarning
 from ..model import arguments
 from ..model.boxes import Boxes
 from ..model.covariate import MAX_TRANSFORMED_STEP
+from ..model.nearness import Nearness
 from ..model.reading import read_table
 from ..model.regression import TaylorRegression, require_model
-from ..model.support import Support
 from ..model.table import at_reference
 from ..model.windows import by_covariate, checked_widths, read_baselines
 from ..runtime import numerics, progress_bar
@@ -94,12 +94,12 @@ def choose_half_width(
         Truncation(model.order, closed, model.family.heaviest > 0),
         Growing(table, ladder[0]),
     )
-    support = Support(rows.boxes)
+    nearness = Nearness(rows.boxes)
 
     def choose(center: np.ndarray) -> tuple[Choice, bool]:
         choice = rule.choose(rows.about(center, ladder)) or Choice(-1, 0, False)
         window = center, ladder[choice.best]
-        return choice, support.holds(rows.boxes.inside(*window), *window, center[None])[0]
+        return choice, nearness.holds(rows.boxes.inside(*window), *window, center[None])[0]
 
     with numerics():
         if not assume_independent and (
@@ -110,9 +110,9 @@ def choose_half_width(
             judged = _judged(centers, ladder, choose, bar.update)
         if (judged.best < 0).all():
             raise ValueError(width_advice.nothing_to_judge(table, closed, rule))
-        coarse = few_values(model, support, centers, ladder[judged.best]).any(axis=1)
+        coarse = few_values(model, nearness, centers, ladder[judged.best]).any(axis=1)
         widths = ladder[_voted(judged, coarse, centers, ladder)]
-        biased = too_coarse(table, support, centers, widths, np.flatnonzero(judged.voting))
+        biased = too_coarse(table, nearness, centers, widths, np.flatnonzero(judged.voting))
 
     too_wide = judged.voting & judged.biased & ~coarse
     offered = (judged.narrowest == 0) & (candidates is not None)

@@ -104,10 +104,10 @@ def _require_family(model: "TaylorRegression") -> None:
         raise ValueError(
             f"The student_t family and `{'scatter' if model.scatter else 'hierarchy'}` cannot work "
             "together: outliers can give a posterior several modes, and the search for them covers "
-            "only one σ and no groups. Use the normal or lognormal family, or `fit_groups`."
+            "only one sigma and no groups. Use the normal or lognormal family, or `fit_groups`."
         )
     if model.scatter and not (isinstance(family, Normal) and family.sigma is None):
         raise ValueError(
             f"This {family.name} family and `scatter` cannot work together, as it has no unknown "
-            "σ. A Scatter needs the normal or lognormal family, without a known `sigma`."
+            "sigma. A Scatter needs the normal or lognormal family, without a known `sigma`."
         )

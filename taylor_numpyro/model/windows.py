@@ -11,9 +11,10 @@ from . import arguments
 from .boxes import Boxes
 from .columns import read_columns
 from .covariate import MAX_TRANSFORMED_STEP, TRANSFORMS, within
+from .frames import column_names
+from .nearness import Nearness
 from .printing import span
 from .regression import TaylorRegression
-from .support import Support
 from .table import Table, at_reference
 
 Frozen = TypeVar("Frozen")
@@ -47,13 +48,13 @@ class Windows:
         return self.index(self.table.dx())
 
     @functools.cached_property
-    def support(self) -> Support:
-        return Support(self._boxes)
+    def nearness(self) -> Nearness:
+        return Nearness(self._boxes)
 
     def supports(self, fit: int, points: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Which offsets (k, M) have rows of a fit near them. Without a window, all count."""
         rows = self.rows(fit) if rows is None else rows
-        return self.support.holds(rows, self.centers[fit], self.half_width[fit], points)
+        return self.nearness.holds(rows, self.centers[fit], self.half_width[fit], points)
 
     @functools.cached_property
     def _by_group(self) -> tuple[np.ndarray, np.ndarray]:
@@ -79,6 +80,11 @@ class Windows:
             else:
                 edges[:, i] = covariate.neighborhood or np.nan
         return edges
+
+    @functools.cached_property
+    def unbounded(self) -> list[int]:
+        """The covariates that have neither a window nor a declared neighborhood."""
+        return np.flatnonzero(np.isnan(self.edges[0, :, 0])).tolist()
 
     def model(self, fit: int) -> TaylorRegression:
         """The model moved to a fit's baseline, with the window as its neighborhood."""
@@ -167,7 +173,7 @@ def by_covariate(model: TaylorRegression, what: str, given: Any) -> dict[str, np
             f"`{what}` must map covariates to numbers, as {{{first!r}: ...}}; "
             f"got {type(given).__name__}."
         )
-    names = list(getattr(given, "columns", given))
+    names = column_names(given)
     for name in names:
         arguments.place(what, name, list(model.covariates))
     try:

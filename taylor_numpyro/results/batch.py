@@ -128,7 +128,7 @@ def build_batch(batch: Batch) -> Result:
         variables = {"value": ((dim, "parameter", "statistic"), batch.summaries)}
         names = ("parameter", model.parameters.names), ("statistic", STATISTICS)
         groups[layout.SUMMARIES] = layout.labeled(variables, fits, *names)
-    groups["observed_data"] = layout.labeled({"y": (("obs",), windows.table.y().copy())}, rows)
+    groups["observed_data"] = layout.labeled_responses(windows.table, rows)
 
     constants = layout.stored_inputs(windows.table)
     constants |= {name: ((dim, *dims), getattr(windows, name)) for name, dims in _WINDOWS.items()}

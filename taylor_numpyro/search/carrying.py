@@ -38,9 +38,9 @@ def first_region(model: TaylorRegression, bounds: np.ndarray) -> Region:
         raise ValueError("The neighborhood and `bounds` share only an edge; widen one of them.")
     unit, orders = np.ptp(box, axis=0) / 2, np.arange(1, top_order(len(ends)) + 2)
     moves = np.broadcast_to(model.prior.delta_f, model.order)[np.minimum(orders, model.order) - 1]
-    moves = (
-        moves * _DECAY ** np.maximum(orders - model.order, 0) * np.exp(orders * np.log(unit).mean())
-    )
+    steps = np.maximum(unit, 1) if model.prior.any_step else unit  # f may cross a range in any box.
+    moves = moves * _DECAY ** np.maximum(orders - model.order, 0)
+    moves = moves * np.exp(orders * np.log(steps).mean())
     return Region(np.zeros(len(ends)), box, unit, 1.0, _TYPICAL * np.r_[model.prior.sigma, moves])
 
 

@@ -279,6 +279,18 @@ def test_tables_as_people_hold_them(batch):
     )
 
 
+def test_baselines_may_be_a_pyarrow_table(batch):
+    grid = pytest.importorskip("pyarrow").table(WINDOWS["baselines"])
+    found = tn.fit_baselines(wave_model(), wave(), **WINDOWS | {"baselines": grid})
+    assert_array_equal(draws_of(found), draws_of(batch))
+
+
+def test_a_batchs_counts_are_integers():
+    data = wave() | {"y": np.random.default_rng(0).poisson(3, 200)}
+    counts = quietly(tn.fit_baselines, wave_model("poisson"), data, baselines={"x": [5]}, draws=50)
+    assert counts.observed_data["y"].dtype == tn.predict(counts, {"x": [5]})["y"].dtype == np.int64
+
+
 def test_a_window_replaces_a_declared_neighborhood():
     model = wave_model(neighborhood=(4, 6))
     assert not any(flags_of(tn.fit_baselines(model, wave(), **WINDOWS)))

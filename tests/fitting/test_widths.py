@@ -68,7 +68,7 @@ def test_replicated_levels_and_an_open_0_1_covariate():
 
 
 def test_too_few_rows_are_refused():
-    with pytest.raises(ValueError, match="No window has the 11 rows"):
+    with pytest.raises(ValueError, match="There are 10 rows, and choosing at order 2 takes 11"):
         tn.choose_half_width(wave_model(), wave(10), baselines=GRID)
 
 

@@ -15,10 +15,11 @@ from .covariate import EDGE_SLACK
 _NEAR = 0.2  # of the distance from the baseline to the window's farthest row
 _CHANCE = 0.001  # that rows which are spread at random leave a point unsupported
 _MOST = 0.5  # of a window's volume: no wider hole is put down to chance, however few the rows
+_FEW_POINTS = 32  # for which comparing with every row beats building a tree
 _LIKE, _MOSTLY = 1 / 3, 0.75  # of a gap's width; of the length around it
 
 
-class Support:
+class Nearness:
     """The rule for the rows of an index, in the covariates that its boxes bound."""
 
     def __init__(self, boxes: Boxes) -> None:
@@ -65,8 +66,8 @@ class Support:
 
 def _distances(sites: np.ndarray, points: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """From each point (k, M) to the nearest site (M, n), by the largest difference in units."""
-    if len(points) == 1:
-        return (np.abs(sites - points.T) / unit[:, None]).max(axis=0).min(keepdims=True)
+    if len(points) <= _FEW_POINTS:
+        return (np.abs(sites - points[..., None]) / unit[:, None]).max(axis=1).min(axis=1)
     from scipy.spatial import KDTree  # only here, since importing it slows a first fit
 
     return KDTree(sites.T / unit, balanced_tree=False).query(points / unit, p=np.inf)[0]
