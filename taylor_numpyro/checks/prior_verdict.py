@@ -14,8 +14,8 @@ from ..model.table import Table
 from ..polynomial.design import monomials
 from ..polynomial.terms import count_terms
 from ..results.arrays import Fit
-from ..sampling.general import strains_of
 from ..sampling.marginal import tabulate
+from ..sampling.strain import evidence_of
 from .report import Verdict, deferred
 from .rows import Rows
 
@@ -30,7 +30,7 @@ def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) 
     fit = rows.fit
     reduction = _reduction(fit)
     influence = _influence(fit, reduction)
-    strains = () if fit.model.plain else strains_of(StandardUnits(fit.table).general)
+    strains = () if fit.model.plain else evidence_of(StandardUnits(fit.table).general).strains
     if not (faults := prior_faults(fit.model, reduction, strains)):
         return _sensitivity_verdict(fit, reduction, influence)
     verdict = Verdict("fail", f"The data contradict it: {faults} {influence}")

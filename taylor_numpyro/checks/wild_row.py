@@ -40,12 +40,12 @@ def _distances_without(table: Table, row: int) -> np.ndarray:
     family, others = table.model.family, table.take(np.delete(np.arange(len(table)), row))
     units = StandardUnits(others)
     arrays, y = standard_arrays(table, units.origin), table.outcome() - units.origin[0]
-    mode, count = mode_of(units.general), len(arrays.columns)
-    working = Working(type(family), arrays, y, mode.point)
+    (point, upper), count = mode_of(units.general), len(arrays.columns)
+    working = Working(type(family), arrays, y, point)
     distances = _distances(family, working)
     # The others leave that row's mean in doubt: by the coefficients, and by its group's effects.
     loads = arrays.columns[:, row] * np.broadcast_to(working.roots, len(y))[row]
-    doubt = np.linalg.solve(mode.upper[:count, :count].T, loads)
+    doubt = np.linalg.solve(upper[:count, :count].T, loads)
     free = 1 - working.pooling.leverage[row] if working.pooling else 1
     distances[row] /= np.sqrt(doubt @ doubt + 1 / max(free, 1e-12))
     return distances

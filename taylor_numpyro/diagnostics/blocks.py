@@ -1,69 +1,109 @@
-"""Algebra on the rows of each group, for all groups at once and at a cost linear in the rows."""
+"""Algebra on the rows of each group, for all groups at once and at a cost linear in the rows.
+
+Columns have shape (C, ..., N), and their parts in the groups (K, C, ..., G). The axes in between
+are those of a stack of models, such as one model at several scales.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ..model.correlation import Root
+
 _ALIASED = 1e-10  # what is left of a group's column that its other columns express
 
 
 class Blocks:
-    """A QR of each group's rows of some columns (K, N). Parts have shape (G, K, C)."""
+    """A QR of each group's rows of K columns, by Gram-Schmidt."""
 
     def __init__(self, varying: np.ndarray, codes: np.ndarray, count: int) -> None:
         self.codes, self.count, self.basis = codes, count, varying[:0]
         for column, size in zip(varying, self._sums(varying**2), strict=True):
-            rest = column[None]
-            for _ in range(2 * bool(len(self.basis))):  # twice, to remove the rounding errors
-                rest = rest - self.rows(self.parts(rest))
-            left = self._sums(rest**2)[0]
-            factor = np.where(left > _ALIASED**2 * size, left, np.inf) ** -0.5
-            self.basis = np.vstack([self.basis, rest * factor[codes]])
+            rest, left = column[None], size
+            if len(self.basis):
+                for _ in range(2):  # The second pass removes the rounding errors of the first.
+                    rest = rest - self.rows(self.parts(rest))
+                left = self._sums(rest**2)[0]
+            factor = 1 / np.sqrt(np.where(left > _ALIASED**2 * size, left, np.inf))
+            self.basis = np.concatenate([self.basis, rest * factor.take(codes, axis=-1)])
         self.upper = self.parts(varying)
 
     def _sums(self, columns: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(self.codes, each, self.count) for each in columns])
+        n_columns = columns.size // len(self.codes)
+        cells = self.codes + self.count * np.arange(n_columns)[:, None]
+        sums = np.bincount(cells.ravel(), columns.ravel(), n_columns * self.count)
+        return sums.reshape(*columns.shape[:-1], self.count)
 
     def parts(self, columns: np.ndarray) -> np.ndarray:
-        """The coordinates of some columns (C, N) in each group's basis."""
-        return np.array([self._sums(columns * each) for each in self.basis]).transpose(2, 0, 1)
+        """The coordinates of some columns in each group's basis."""
+        return np.array([self._sums(columns * each) for each in self.basis])
 
     def rows(self, parts: np.ndarray) -> np.ndarray:
-        """The columns (C, N) that have these coordinates."""
-        pairs = zip(parts.transpose(1, 2, 0), self.basis, strict=True)
-        return np.sum([part.take(self.codes, axis=1) * each for part, each in pairs], axis=0)
+        """The columns that have these coordinates."""
+        return np.einsum("kc...,k...->c...", parts.take(self.codes, axis=-1), self.basis)
 
-    def pooled(self, root: np.ndarray) -> "Pooling":
+    def pooled(self, root: Root) -> "Pooling":
         """With effects on the columns whose covariance has this root, beside noise of sd 1."""
-        left, singular, right = np.linalg.svd(self.upper @ root)
-        return Pooling(self, left, singular[..., None], root @ right.mT)
+        loads = np.zeros_like(self.upper)
+        for (i, j), entry in root.items():
+            loads[:, j] += self.upper[:, i] * entry
+        whitening = _inverse_root(loads)
+        return Pooling(self, whitening, _product(whitening, loads))
 
 
 class Pooling(NamedTuple):
-    """The covariance that the groups' effects add to the noise."""
+    """The covariance that the groups' effects add to the noise. Matrices are (K, K, ..., G)."""
 
     blocks: Blocks
-    left: np.ndarray
-    singular: np.ndarray
-    right: np.ndarray
+    whitening: np.ndarray  # of a group's parts
+    loads: np.ndarray  # of its effects' standard scores on the whitened parts
 
     @property
-    def log_determinant(self) -> float:
-        return np.log1p(self.singular**2).sum()
+    def log_determinant(self) -> np.ndarray:
+        return -2 * np.log(self.whitening.diagonal()).sum(axis=(-2, -1))
 
     @property
     def leverage(self) -> np.ndarray:
-        """The share of each row's own noise that its group's effects take up, shape (N,)."""
-        loads = self.left * (self.singular / np.sqrt(1 + self.singular**2)).mT
-        return np.sum(self.blocks.rows(loads) ** 2, axis=0)
+        """The share of each row's own noise that its group's effects take up, shape (..., N)."""
+        return np.sum(
+            self.blocks.basis**2 - self.blocks.rows(self.whitening.swapaxes(0, 1)) ** 2, 0
+        )
 
     def whiten(self, columns: np.ndarray, parts: np.ndarray | None = None) -> np.ndarray:
-        """Make it the identity, while changing each row as little as possible."""
+        """Make it the identity, changing the rows only where the effects can reach."""
         parts = self.blocks.parts(columns) if parts is None else parts
-        removed = 1 - (1 + self.singular**2) ** -0.5
-        return columns - self.blocks.rows(self.left @ (removed * (self.left.mT @ parts)))
+        return columns - self.blocks.rows(parts - _product(self.whitening, parts))
 
-    def effects(self, parts: np.ndarray) -> np.ndarray:
-        """Their conditional means, (K, G), given the parts (G, K) of the residuals."""
-        weights = self.singular / (1 + self.singular**2)
-        return (self.right @ (weights * (self.left.mT @ parts[..., None])))[..., 0].T
+    def less_effects(self, whitened: np.ndarray) -> np.ndarray:
+        """From whitened columns, what is left of the original ones once effects are fitted."""
+        return self._replace(whitening=self.whitening.swapaxes(0, 1)).whiten(whitened)
+
+    def scores(self, parts: np.ndarray) -> np.ndarray:
+        """The conditional means of the effects' standard scores, given the residuals' parts."""
+        return _product(self.loads.swapaxes(0, 1), _product(self.whitening, parts[:, None]))[:, 0]
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("ij...,jk...->ik...", left, right)
+
+
+def _inverse_root(loads: np.ndarray) -> np.ndarray:
+    """The inverse Cholesky factor of I + loads · loadsᵀ.
+
+    Givens rotations fold in one column at a time. Forming the sum would lose the I wherever the
+    effects dwarf the noise.
+    """
+    count = len(loads)
+    lower, inverse = np.zeros_like(loads), np.zeros_like(loads)
+    lower[range(count), range(count)] = 1
+    for column in loads.swapaxes(0, 1):
+        for k in range(count):
+            own = lower[:, k]
+            length = np.sqrt(own[k] ** 2 + column[k] ** 2)
+            cos, sin = own[k] / length, column[k] / length
+            lower[:, k], column = cos * own + sin * column, cos * column - sin * own
+            column[k] = 0
+    for k in range(count):  # forward substitution
+        inverse[k, k] = 1
+        inverse[k] = (inverse[k] - _product(lower[None, k, :k], inverse[:k])[0]) / lower[k, k]
+    return inverse

@@ -6,7 +6,6 @@ geometry, and lets the tests of priors and residuals serve every family.
 
 import numpy as np
 
-from ..model.correlation import as_matrix
 from ..model.density import Arrays, Point, predictor
 from ..model.family import Family
 from .blocks import Blocks
@@ -17,7 +16,10 @@ SOFTENING = 0.04  # a variance: no count's residual then exceeds 5 sds because i
 
 
 class Working:
-    """``target`` is the whitened response less the polynomial, with any groups' effects left in."""
+    """``target`` is the whitened response less the polynomial, with any groups' effects left in.
+
+    The point may be a stack, as ``predictor`` takes it. Columns then have shape (C, B, N).
+    """
 
     def __init__(
         self,
@@ -43,10 +45,9 @@ class Working:
         self.pooling = None
         if arrays.varying is not None:
             varying = self.weighted(arrays.varying)
-            self.target = self.target + np.sum(varying * point.effects[:, arrays.codes], axis=0)
-            self.pooling = Blocks(varying, arrays.codes, len(arrays.members)).pooled(
-                as_matrix(point.root)
-            )
+            effects = point.effects.take(arrays.codes, axis=-1)
+            self.target = self.target + np.sum(varying * effects, axis=0)
+            self.pooling = Blocks(varying, arrays.codes, len(arrays.members)).pooled(point.root)
 
     def _fresh(self, scores: np.ndarray) -> np.ndarray:
         if "series" not in self.given:
@@ -55,7 +56,8 @@ class Working:
 
     def weighted(self, columns: np.ndarray) -> np.ndarray:
         """Columns (C, N) in the units of the noise, given the groups' effects."""
-        return self._fresh(columns * self.roots)
+        stack_axes = (np.newaxis,) * (self.f.ndim - 1)
+        return self._fresh(columns[:, *stack_axes] * self.roots)
 
     def pooled(self, weighted: np.ndarray) -> np.ndarray:
         """The same with those effects counted as noise."""

@@ -16,8 +16,10 @@ from ..diagnostics.convergence import (
     symptoms,
 )
 from ..model.arguments import listing
+from ..model.parameters import priors_of
 from ..model.prior import HALF_NORMAL_BOUND
 from ..model.regression import TaylorRegression
+from ..model.table import Table
 from ..sampling.problem import ROUNDING_LEVEL, Draws, General, Problem
 from .conflicts import prior_faults
 
@@ -57,15 +59,14 @@ def _weighty(masses: np.ndarray) -> np.ndarray:
     return masses[masses >= _MODE_THAT_MATTERS]
 
 
-def doubts(
-    model: TaylorRegression, problem: Problem | General, draws: Draws
-) -> list[errors.TaylorWarning]:
+def doubts(table: Table, problem: Problem | General, draws: Draws) -> list[errors.TaylorWarning]:
     """Everything that a user should know before trusting the draws of one fit."""
-    raised = flags(model, [problem], draws)
-    return [_WARNINGS[name](model, draws) for name in raised if raised[name][0]]
+    raised = flags(table.model, [problem], draws)
+    return [_WARNINGS[name](table, draws) for name in raised if raised[name][0]]
 
 
-def _not_converged(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
+def _not_converged(table: Table, draws: Draws) -> errors.TaylorWarning:
+    model = table.model
     found = Convergence(*(each[0] for each in draws.convergence))
     stats = {name: values[0] for name, values in draws.stats.items()}
     faults = convergence_faults(model.parameters.names, found, stats)
@@ -93,44 +94,75 @@ def convergence_faults(
     )
 
 
-def _several_modes(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
+def _several_modes(table: Table, draws: Draws) -> errors.TaylorWarning:
+    model = table.model
     masses = _weighty(draws.mode_masses[0])
-    cause = (
-        "they disagree on which rows are outliers"
-        if model.family.heaviest
-        else "in one the prior is wrong, and in the other the noise is huge"
-    )
+    if model.family.heaviest:
+        cause = "they disagree on which rows are outliers"
+    elif draws.modes is None:
+        cause = "in one the prior is wrong, and in the other the noise is huge"
+    else:
+        cause = _disagreement(model, draws.values[0], draws.modes[0], len(masses))
     return errors.MultimodalWarning(
         f"The posterior has {len(masses)} modes, with {listing(f'{m:.0%}' for m in masses)} of "
         f"its mass: {cause}. The draws mix them, so look at a histogram before using a mean."
     )
 
 
-def _no_noise(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
-    if model.family.heaviest:
+def _disagreement(
+    model: TaylorRegression, values: np.ndarray, modes: np.ndarray, count: int
+) -> str:
+    """The parameter of the noise that best tells the heaviest modes apart, and its values."""
+    noise = np.arange(model.n_coefficients, model.parameters.n_shared)
+    heaviest = np.argsort(-np.bincount(modes.ravel()), kind="stable")[:count]
+    low, middle, high = np.stack(
+        [
+            np.quantile(values[noise][:, modes == each], [0.25, 0.5, 0.75], axis=1)
+            for each in heaviest
+        ],
+        axis=1,
+    )
+    at = np.argmax(np.ptp(middle, axis=0) / np.sum(high - low, axis=0))
+    places = " or ".join(
+        f"{each:.2g}" for each in middle[:, at] * priors_of(model).scale[noise[at]]
+    )
+    return f"the rows can be explained with {model.parameters.names[noise[at]]} near {places}"
+
+
+def _no_noise(table: Table, draws: Draws) -> errors.TaylorWarning:
+    if table.model.family.heaviest:
         return errors.NoNoiseWarning(
             "The posterior is improper: most or all rows lie exactly on one polynomial, as "
-            "tied responses do, and have no noise. The fit describes only those rows, with σ "
-            "at rounding level. For tied or rounded responses use the normal family."
+            "tied responses do, and have no noise. The fit describes only those rows, with "
+            "sigma at rounding level. For tied or rounded responses use the normal family."
         )
     return errors.NoNoiseWarning(
         "The data have no noise: they lie on a polynomial to rounding error, which makes the "
-        "posterior improper. σ is held at rounding level, and the uncertainties mean nothing."
+        "posterior improper. Sigma is held at rounding level, and uncertainties mean nothing."
     )
 
 
-def _unidentified(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
+def _unidentified(table: Table, draws: Draws) -> errors.TaylorWarning:
+    model = table.model
     sigma = _typical_sigma(draws)
     terms = np.flatnonzero(conflict.unidentified_terms(draws.reduction, sigma))
     seen = np.count_nonzero(~conflict.unseen_directions(draws.reduction, sigma))
+    advice = ""
+    for index, name in enumerate(model.covariates):
+        count = len(np.unique(table.column(index)))
+        if 1 < count <= model.terms.exponents[:, index].max():
+            advice += (
+                f" {name!r} takes only {count} values: give its Covariate `order={count - 1}`."
+            )
     return errors.UnidentifiedWarning(
         f"These terms rest on the prior: {listing(model.parameters.names[t] for t in terms)}. "
         f"The design has rank {seen} for {model.n_coefficients} terms, as with too few rows, or "
-        "covariates that repeat one another or take too few values."
+        f"covariates that repeat one another or take too few values.{advice}"
     )
 
 
-def _prior_conflict(model: TaylorRegression, draws: Draws) -> errors.TaylorWarning:
+def _prior_conflict(table: Table, draws: Draws) -> errors.TaylorWarning:
+    model = table.model
     strains = () if draws.strains is None else draws.strains[0]
     faults = prior_faults(model, draws.reduction.take(0), strains)
     link = model.family.link.name

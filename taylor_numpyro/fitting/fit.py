@@ -36,7 +36,7 @@ def fit(
 
     Args:
         model: What to fit.
-        data: Columns by name: a dict, or a pandas or polars frame. Others are ignored.
+        data: Columns by name: a dict, or a pandas, polars or pyarrow table. Others are ignored.
         seed: The same seed and data give the same draws. Other data give independent ones.
         chains: How many chains. They share the CPU's cores.
         draws: How many draws each chain keeps.
@@ -69,7 +69,7 @@ def fit(
         delivered: list[Draws] = []
         sampler_for(model)([units.problem], [rng], settings, delivered.append)
         found = delivered[0]
-        found_doubts = doubts(model, units.problem, found)
+        found_doubts = doubts(table, units.problem, found)
         values = in_user_units(found.values, [units], out=found.values)[0]
     from ..results.arrays import Fit
     from ..results.layout import build_result

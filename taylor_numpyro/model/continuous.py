@@ -103,13 +103,13 @@ class Normal(Family):
         xp = namespace(f)
         if "errors" in given:
             variance = cls.own_sd(given) ** 2 + given["errors"] ** 2
-            return -0.5 * xp.sum(given["count"] * xp.log(variance) + (y - f) ** 2 / variance)
+            return -0.5 * xp.sum(given["count"] * xp.log(variance) + (y - f) ** 2 / variance, -1)
         log_sd = xp.log(given["sigma"]) + given.get("stretch", 0.0)
         scores = (y - f) * xp.exp(-log_sd)
         if "series" in given:
             scores, log_left = given["series"].innovations(scores, given["timescale"])
             log_sd = log_sd + log_left
-        return -xp.sum(given["count"] * log_sd + 0.5 * scores**2)
+        return -xp.sum(given["count"] * log_sd + 0.5 * scores**2, -1)
 
     @classmethod
     def moments(cls, f: np.ndarray, given: Given) -> tuple[Array, Array, Array]:

@@ -31,18 +31,24 @@ def root_of(sds: Array, scores: Array) -> Root:
     return root
 
 
-def as_matrix(root: Root) -> np.ndarray:
-    """For one draw."""
-    matrix = np.zeros(np.add(max(root), 1))
-    matrix[tuple(np.transpose(list(root)))] = list(root.values())
-    return matrix
-
-
 def times(root: Root, scores: Array) -> Array:
     """Effects (K, G, ...) from independent standard normals."""
     rows = range(len(scores))
-    parts = [sum(root[i, j][None] * scores[j] for j in rows if (i, j) in root) for i in rows]
+    xp, shape = namespace(scores), scores.shape[1:]
+    parts = [
+        sum(xp.broadcast_to(root[i, j], shape) * scores[j] for j in rows if (i, j) in root)
+        for i in rows
+    ]
     return namespace(parts).stack(parts)
+
+
+def standard_scores(root: Root, effects: np.ndarray) -> np.ndarray:
+    """The inverse of ``times``, by forward substitution."""
+    scores: list[np.ndarray] = []
+    for i, effect in enumerate(effects):
+        earlier = sum(root[i, j] * scores[j] for j in range(i) if (i, j) in root)
+        scores.append((effect - earlier) / root[i, i])
+    return np.array(scores)
 
 
 def correlations(count: int, scores: Array) -> Array:

@@ -138,7 +138,7 @@ class Poisson(Family):
 
     @classmethod
     def log_total(cls, f: Array, given: Given, y: Array) -> Array:
-        return (y * f - cls.size(given) * namespace(f).exp(f)).sum()
+        return (y * f - cls.size(given) * namespace(f).exp(f)).sum(-1)
 
     @classmethod
     def moments(cls, f: np.ndarray, given: Given) -> tuple[Array, Array, Array]:
@@ -194,8 +194,8 @@ class NegativeBinomial(Poisson):
     def log_total(cls, f: Array, given: Given, y: Array) -> Array:
         xp, spread = namespace(f), cls._spread(given)
         excess = xp.log1p(spread * cls.size(given) * xp.exp(f))
-        rows = xp.sum(y * f - (y + given["count"] / spread) * excess)
-        return rows + xp.sum(given["repeats"] * log_rising(given["values"], 1 / spread))
+        rows = xp.sum(y * f - (y + given["count"] / spread) * excess, -1)
+        return rows + xp.sum(given["repeats"] * log_rising(given["values"], 1 / spread), -1)
 
     @classmethod
     def moments(cls, f: np.ndarray, given: Given) -> tuple[Array, Array, Array]:

@@ -100,15 +100,19 @@ def own_values(arrays: Arrays, point: Point) -> dict[str, Array]:
 
 
 def predictor(arrays: Arrays, point: Point) -> tuple[Array, Given]:
-    """f at each row, and all else that the response depends on."""
+    """f at each row, and all else that the response depends on.
+
+    A stack of B points gives (B, N). Its coefficients are (B, P + Q), its effects (K, B, G), and
+    each of its scales (B, 1).
+    """
     n_mean, given = len(arrays.columns), arrays.given | own_values(arrays, point)
     # In float64 `precision=` adds nothing, and slows a CPU threefold.
-    f = point.coefficients[:n_mean] @ arrays.columns
+    f = point.coefficients[..., :n_mean] @ arrays.columns
     if arrays.scatter is not None:
-        given["stretch"] = point.coefficients[n_mean:] @ arrays.scatter
+        given["stretch"] = point.coefficients[..., n_mean:] @ arrays.scatter
     if arrays.varying is not None:
-        effects = namespace(f).take(point.effects, arrays.codes, axis=1, mode="clip")
-        f = f + (arrays.varying * effects).sum(axis=0)
+        effects = namespace(f).take(point.effects, arrays.codes, axis=-1, mode="clip")
+        f = f + sum(column * each for column, each in zip(arrays.varying, effects, strict=True))
     return f, given
 
 

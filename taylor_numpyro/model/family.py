@@ -104,7 +104,10 @@ class Family(abc.ABC):
     @classmethod
     @abc.abstractmethod
     def log_total(cls, f: Array, given: Given, y: Array) -> Array:
-        """Its log density for all rows, fast and up to a constant. Rows of zeros add nothing."""
+        """Its log density, summed over the last axis, fast and up to a constant.
+
+        Rows of zeros add nothing.
+        """
 
     @classmethod
     @abc.abstractmethod

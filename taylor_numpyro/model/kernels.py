@@ -68,7 +68,7 @@ def _sum_log1p_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) 
 def logistic_total(f: Array, y: Array, trials: Array | None) -> Array:
     """Σ y · f − trials · log(1 + exp f). None is one trial a row."""
     if namespace(f) is np:
-        return np.sum(y * f - (1 if trials is None else trials) * np.logaddexp(f, 0))
+        return np.sum(y * f - (1 if trials is None else trials) * np.logaddexp(f, 0), -1)
     return _logistic(f, y, trials)
 
 

@@ -20,16 +20,17 @@ def compressed(problem: General) -> General:
     if not issubclass(problem.family, Normal) or reweighted:
         return problem
     weights = 1 / Normal.sd(given) if known else 1.0
-    both, parts = np.vstack([arrays.columns, problem.y]) * weights, np.empty((0, 0))
+    both = np.vstack([arrays.columns, problem.y]) * weights
+    parts = np.empty((0, len(both), 0))
     if arrays.varying is not None:
         blocks = Blocks(arrays.varying * weights, arrays.codes, len(arrays.members))
         parts = blocks.parts(both)
         both -= blocks.rows(parts)
     within = triangle_of(both)
-    rows = np.vstack([parts.reshape(-1, len(both)), within]).T
+    rows = np.hstack([_by_group(parts), within.T])
     if arrays.varying is not None:
         size, spare = len(arrays.varying), (0, len(within))
-        varying = np.pad(blocks.upper.reshape(-1, size).T, [(0, 0), spare])
+        varying = np.pad(_by_group(blocks.upper), [(0, 0), spare])
         arrays = arrays._replace(
             varying=varying, codes=np.pad(np.arange(blocks.count).repeat(size), spare)
         )
@@ -37,3 +38,8 @@ def compressed(problem: General) -> General:
     given = {"count": count} | ({"sigma": np.float64(1)} if known else {})
     arrays = arrays._replace(columns=np.ascontiguousarray(rows[:-1]), given=given)
     return dataclasses.replace(problem, arrays=arrays, y=rows[-1].copy())
+
+
+def _by_group(parts: np.ndarray) -> np.ndarray:
+    """Parts (K, C, G) as columns with K rows for each group."""
+    return parts.transpose(1, 2, 0).reshape(parts.shape[1], -1)

@@ -101,6 +101,7 @@ class Draws:
     reduction: Reduction  # of the data, with outliers weighted down if the family allows them
     mode_masses: list[np.ndarray]  # descending, with sum 1
     strains: np.ndarray | None = None  # (fit, parameter); see `strain.py`
+    modes: np.ndarray | None = None  # (fit, chain, draw), where each draw's mode is known
 
     @functools.cached_property
     def convergence(self) -> Convergence:

@@ -1,125 +1,169 @@
-"""The marginal density of a model's log scales: its peak, and a path through it along each."""
+"""The marginal density of a model's scales along one of them, through a peak.
+
+Far out, such a profile shows other modes. Near the peak, it gives that scale's quantiles.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from ..runtime import Array
-from .laplace import Conditional, Laplace
+from ..model.prior import HALF_NORMAL_BOUND
+from .laplace import Laplace
+from .peaks import Peak
+from .scales import Conditional
 
-_ITERATIONS, _MAX_MOVE = 60, 2.0
-_STRIDE, _DEPTH, _MAX_POINTS = 1.1, 4.6, 25  # in normal scores
-_FOLLOWS = 0.5  # The last scale follows the others' paths if its sd is below this.
-_TIED = 0.25  # Otherwise one follows another if that moves it by this share of its sd.
-_LOWEST, _HIGHEST = -100.0, 60.0
+NEGLIGIBLE = 12.0  # in log density
 
+# Each term of a marginal likelihood bends over about 1 in a log scale, however many rows there are.
+_SCAN_STEP, _SCAN_STEPS, _SCAN_ROUNDS = np.log(2), 4, 30
+_FLAT = 0.1  # a change in log likelihood over one such step
+_SPAN = 30.0  # the most that log scales lie apart: from rounding error to the prior's bound
 
-def peak(laplace: Laplace) -> tuple[Conditional, np.ndarray]:
-    """The highest point that was found, and a lower triangular root of the covariance there."""
-    found, spread = _climb(laplace, laplace.first(-1.0 * laplace.logged))
-    surprise = found.point.coefficients - laplace.arrays.prior_mean
-    beyond = found.log_scales[laplace.logged] > 1
-    strained = surprise @ surprise > 2 * len(surprise) + 10 or beyond.any()
-    if laplace.n_scales and strained:  # Either the prior is wrong, or the noise is huge.
-        last = np.eye(laplace.n_scales)[-1]
-        others = [laplace.at(found.log_scales + d * last, found.point) for d in range(-12, 9)]
-        best = max(others, key=lambda each: each.log_density)
-        if best.log_density > found.log_density + 1:
-            return _climb(laplace, best)
-    return found, spread
+_STRIDE, _DEPTH, _PATH_ROUNDS = 1.25, 4.6, 12  # in normal scores
+_WIDE_GAP, _LEAST_SHARE = 1.8, 0.03  # Past so many strides a gap is split, but not nearer its end.
+_FURTHER = np.array([1.5, 2.2, 3])  # times as far out, where a tail goes on
+_FOLLOWS = 0.5  # The last scale follows the others if its sd is below this.
+_TIED, _TIES_FADE = 0.25, 4  # Otherwise one follows another if that moves it so many sds, so far.
+_RIDGE_ROUNDS, _RIDGE_GAIN, _RIDGE_MOVE = 8, 0.05, 2.0
 
 
-def _moved(laplace: Laplace, start: Conditional, step: np.ndarray) -> Conditional:
-    return laplace.at((start.log_scales + step).clip(_LOWEST, _HIGHEST), start.point)
+class Profile:
+    """Points in rising order of one scale. More are added as questions need them."""
 
+    def __init__(self, laplace: Laplace, peak: Peak, axis: int) -> None:
+        self.laplace, self.peak, self.axis = laplace, peak, axis
+        self.points = peak.center.take(np.newaxis)
+        self.middle, self.floor = peak.center.log_scales[axis], peak.center.log_density - NEGLIGIBLE
+        sds = peak.spread.diagonal()
+        self.sd, self.follows = sds[axis], axis < len(sds) - 1 and sds[-1] < _FOLLOWS
+        ties = peak.spread[:, axis]
+        self.lean = np.where(np.abs(ties) > _TIED * sds, ties / self.sd, 0)
 
-def _climb(laplace: Laplace, here: Conditional) -> tuple[Conditional, np.ndarray]:
-    """Newton's method by differences. Without correlations, only the last scale has ties."""
-    sds, tied = np.full(laplace.n_scales, 0.1), not laplace.logged.all()
+    @property
+    def values(self) -> np.ndarray:
+        return self.points.log_scales[:, self.axis]
 
-    def gains(steps: np.ndarray) -> np.ndarray:
-        return np.array([_moved(laplace, here, s).log_density - here.log_density for s in steps])
+    @property
+    def log_likelihood(self) -> np.ndarray:
+        """The density without this scale's half-normal prior."""
+        return self.points.log_density + np.exp(2 * self.values) / 2 - self.values
 
-    for _ in range(_ITERATIONS * bool(len(sds))):
-        nudges = np.diag(sds.clip(1e-4, 0.3) / (1 + tied))
-        sizes, up, down = nudges.diagonal(), gains(nudges), gains(-nudges)
-        curvature = np.diag(-(up + down))
-        if tied:
-            i, j = np.tril_indices(len(sds), -1)
-            both, bends = nudges[i] + nudges[j], up + down
-            curvature[i, j] = (bends[i] + bends[j] - gains(both) - gains(-both)) / 2
-        else:
-            curvature[-1, :-1] = up[:-1] + up[-1] - gains(nudges[:-1] + nudges[-1])
-        eigenvalues, vectors = np.linalg.eigh(curvature / sizes / sizes[:, None])
-        slopes = (up - down) / (2 * sizes) @ vectors
-        step = vectors @ (
-            slopes / np.maximum(np.abs(eigenvalues), np.abs(slopes) / _MAX_MOVE + 0.1)
-        )
-        sds = (np.abs(curvature.diagonal()) / sizes**2 + 0.25) ** -0.5
-        trials = (_moved(laplace, here, step / 3**k) for k in range(5))
-        better = next((each for each in trials if each.log_density > here.log_density), here)
-        here, gain = better, better.log_density - here.log_density
-        if gain < 0.1:
-            break
-    if tied:
-        return here, np.linalg.cholesky(vectors / (np.abs(eigenvalues) + 0.5) @ vectors.T)
-    return here, np.diag(sds)
+    @property
+    def center(self) -> int:
+        """The peak's place among the points."""
+        return int(self.values.searchsorted(self.middle))
 
+    def add(self, values: np.ndarray) -> None:
+        """Evaluate more values of the scale, each from the nearest point so far."""
+        starts = self.points.take(np.abs(values[:, None] - self.values).argmin(axis=1))
+        reach = _TIES_FADE * self.sd
+        moves = (values - self.middle).clip(-reach, reach)
+        log_scales = self.peak.center.log_scales + np.outer(moves, self.lean)
+        log_scales[:, self.axis] = values
+        if self.follows:
+            log_scales[:, -1] = np.interp(values, self.values, self.points.log_scales[:, -1])
+        found = self.laplace.at(log_scales, starts, self.floor)
+        if self.follows:
+            self._move_to_ridge(found)
+        joined = Conditional.joined([self.points, found])
+        self.points = joined.take(np.unique(joined.log_scales[:, self.axis], return_index=True)[1])
 
-def path(laplace: Laplace, center: Conditional, spread: np.ndarray, axis: int) -> list[Conditional]:
-    """Points in rising order of one scale, out to where the density is negligible."""
-    sds = spread.diagonal()
-    lean = spread[:, axis] / sds[axis] * (np.abs(spread[:, axis]) > _TIED * sds)
-    lean[axis] = 0
+    def _move_to_ridge(self, found: Conditional) -> None:
+        """Move the last scale of each point to its best value.
 
-    def side(length: float) -> list[Conditional]:
-        points, drift, score, top = [center], lean, 0.0, center.log_density
-        while score < _DEPTH and len(points) < _MAX_POINTS:
-            here = along(laplace, points[-1], sds, axis, length, drift)
-            top = max(top, here.log_density)
-            stride = np.sqrt(2 * (top - here.log_density)) - score
-            if stride > 3 * _STRIDE and abs(length) > 1e-6:  # a wall
-                length /= 3
-                continue
-            if here.log_scales[axis] == points[-1].log_scales[axis]:
+        In its log s, a variance's log density is nearly −n·s − Q·exp(−2s) / 2. Its slope gives Q,
+        and so the best s, even from far off. The curvature at the peak is 2n.
+        """
+        sd, active = self.peak.spread[-1, -1], np.arange(len(found.log_density))
+        last, n = np.eye(self.laplace.n_scales)[-1], np.full(len(active), 0.5 / sd**2)
+        for _ in range(_RIDGE_ROUNDS):
+            here = found.take(active)
+            beside = self.laplace.at(here.log_scales + sd * last, here, self.floor)
+            rise = beside.log_density - here.log_density
+            ratio = (rise / n[active] + sd) / (-np.expm1(-2 * sd) / 2)  # Q·exp(−2s) / n
+            move = (np.log(np.fmax(ratio, 1e-300)) / 2).clip(-_RIDGE_MOVE, _RIDGE_MOVE)
+            gain = n[active] * (np.expm1(2 * move) / 2 - move)
+            worth = gain > _RIDGE_GAIN * (1 + np.maximum(self.floor - here.log_density, 0))
+            if not len(active := active[worth]):
+                return
+            here, move = here.take(worth), move[worth]
+            moved = self.laplace.at(here.log_scales + np.outer(move, last), here, self.floor)
+            rose = moved.log_density > here.log_density
+            found.put(active[rose], moved.take(rose))
+            n[active[~rose]] *= 3  # It is known better there.
+            if not len(active := active[~rose | (np.abs(move) > 2 * sd)]):
+                return
+
+    def scan(self) -> Conditional:
+        """Follow the scale out until no mode can lie beyond, and give any other high points."""
+        near = _STRIDE * self.sd * np.arange(1, 5)
+        steps = _SCAN_STEP * np.arange(1, _SCAN_STEPS + 1)
+        near = near[near < _SCAN_STEP / 1.5]
+        wanted = self.middle + np.concatenate([-steps, -near, near, steps[:2]])
+        for _ in range(_SCAN_ROUNDS):
+            self.add(wanted)
+            below = [] if self._nothing_below() else self.values[0] - steps
+            above = [] if self._nothing_above() else self.values[-1] + steps
+            if not len(wanted := np.concatenate([below, above])):
                 break
-            # Ties fade in a flat tail. The last scale goes on as it has just done.
-            drift = lean * (abs(here.log_scales - center.log_scales)[axis] < 4 * sds[axis])
-            if axis < len(sds) - 1 and sds[-1] < _FOLLOWS:
-                drift[-1] = (here.log_scales - points[-1].log_scales)[-1] / length
-            points.append(here)
-            score += stride
-            length *= _STRIDE / max(stride, _STRIDE / 2)
-        return points[1:]
+        heights, center = self.points.log_density, self.center
+        around = np.pad(heights, 1, constant_values=-np.inf)
+        others = []
+        for at in np.flatnonzero((heights > around[:-2]) & (heights >= around[2:])).tolist():
+            valley = heights[min(at, center) : max(at, center) + 1].min()
+            if heights[at] - valley > _FLAT:
+                others.append(at)
+        return self.points.take(np.array(others, int))
 
-    return [*side(-_STRIDE * sds[axis])[::-1], center, *side(_STRIDE * sds[axis])]
+    def _nothing_below(self) -> bool:
+        """Whether the scale no longer matters, or the rows reject it past all recovery.
+
+        As a log scale falls by 1, each row's density can rise by at most 1.
+        """
+        shortfall = self.floor - self.points.log_density[0]
+        if not self.laplace.logged[self.axis]:
+            return shortfall > 0
+        flat = np.abs(np.diff(self.log_likelihood[:3])).max() < _FLAT
+        return flat or shortfall > _SPAN * self.laplace.problem.n_rows
+
+    def _nothing_above(self) -> bool:
+        """Whether the density has fallen by more than a perfect fit could give back.
+
+        That holds for σ. A timescale can also gain by its determinant, so other scales are
+        followed past their bounds in any case.
+        """
+        laplace, shortfall = self.laplace, self.floor - self.points.log_density[-1]
+        if not laplace.logged[self.axis]:
+            return shortfall > 0
+        is_sigma = self.axis == laplace.n_scales - 1 and "sigma" in laplace.arrays.scales
+        past_bound = self.values[-1] > np.log(HALF_NORMAL_BOUND) + _SCAN_STEP
+        return shortfall > self.points.misfit[-1] / 2 and (is_sigma or past_bound)
+
+    def path(self, log_share: Callable[[Conditional], np.ndarray]) -> Conditional:
+        """Points about one normal score apart, out to where the peak's own share is negligible."""
+        for _ in range(_PATH_ROUNDS):
+            heights = self.points.log_density + log_share(self.points)
+            center, values = self.center, self.values
+            lower, low_wanted = _side(values[center::-1], heights[center::-1])
+            higher, high_wanted = _side(values[center:], heights[center:])
+            path = self.points._replace(log_density=heights).take(
+                slice(center + 1 - lower, center + higher)
+            )
+            if not len(wanted := np.concatenate([low_wanted, high_wanted])):
+                break
+            self.add(wanted)
+        return path
 
 
-def along(
-    laplace: Laplace,
-    start: Conditional,
-    sds: np.ndarray,
-    axis: int,
-    length: float,
-    drift: Array = 0,
-) -> Conditional:
-    """Move one log scale. The others ``drift`` by so much for each unit, and the last follows."""
-    unit, last = np.eye(len(sds))[[axis, -1]]
-    here = _moved(laplace, start, length * (unit + drift))
-    follows = axis < len(sds) - 1 and sds[-1] < _FOLLOWS
-    return _on_ridge(laplace, here, sds[-1] * last) if follows else here
-
-
-def _on_ridge(laplace: Laplace, here: Conditional, sd: np.ndarray) -> Conditional:
-    """Move the last scale to its best value, given about how well it is known."""
-    for _ in range(12):
-        beside = _moved(laplace, here, sd)
-        move = beside.log_density - here.log_density + 0.5
-        if not abs(move) > 0.15:
-            break
-        moved = _moved(laplace, here, np.clip(move * sd, -1, 1))
-        if moved.log_density < here.log_density:  # It is known better here.
-            sd = sd / 2
-            continue
-        here = moved
-        if abs(move) < 1:
-            break
-    return here
+def _side(values: np.ndarray, heights: np.ndarray) -> tuple[int, np.ndarray]:
+    """For points from a peak outward: how many are not negligible, and which values they lack."""
+    scores = np.sqrt(2 * (np.maximum.accumulate(heights) - heights))
+    beyond = np.flatnonzero(scores >= _DEPTH)
+    count = beyond[0] + 1 if len(beyond) else len(values)
+    strides = np.abs(np.diff(scores[:count])) / _STRIDE
+    gaps = np.flatnonzero(strides > _WIDE_GAP)
+    shares = np.clip(1 / strides[gaps], _LEAST_SHARE, 0.5)
+    wanted = values[gaps] + shares * np.diff(values)[gaps]
+    if not len(beyond):
+        wanted = np.append(wanted, values[0] + (values[-1] - values[0]) * _FURTHER)
+    return count, wanted

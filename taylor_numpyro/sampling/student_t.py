@@ -9,10 +9,10 @@ from ..model.continuous import nu_from_inverse
 from ..runtime import chunks, cpu, progress_bar, require_memory
 from .chains import Run
 from .devices import Threaded
-from .folding import Folded, choose_modes, potential, stretch
+from .folding import choose_modes, folded_target, mode_masses
 from .ladder import rung_for_rows, sample_each
-from .modes import Mode, ModeSearch
 from .nuts import Target
+from .outlier_modes import Mode, ModeSearch
 from .problem import Deliver, Draws, Problem, Settings, reductions
 
 
@@ -59,29 +59,23 @@ class _Posterior:
         self.starts = rng.standard_normal((settings.chains, self.size))
 
     def _target(self, modes: list[Mode]) -> Target:
-        n_rows = self.problem.n_rows
-        stacked = jax.tree.map(lambda *leaves: np.array(leaves), *modes)
-        folded = Folded(stacked, self.search.rows, np.float64(max(4, n_rows / self.size)))
-        return Target(potential, folded, 4 * len(modes) * n_rows * (self.size + 6))
+        return folded_target(modes, self.search.rows, 4 * self.problem.n_rows * (self.size + 6))
 
     def unfold(self, run: Run) -> Draws:
-        search, folded = self.search, self.target.data
-        position = np.moveaxis(run.position[0], 0, -1)
-        chosen = choose_modes(position, folded, self.rng)
-        whitened = stretch(position, float(folded.reach))[0]
-        values = np.empty((self.size, *chosen.shape))
+        search, position = self.search, run.position[0].reshape(self.size, -1).T
+        chosen = choose_modes(position, self.target.data, self.rng)
+        values = np.empty((self.size, len(chosen)))
         for index, mode in enumerate(self.modes):
             here = chosen == index
-            points = mode.origin + whitened[here] @ mode.factor.T
+            points = mode.unfold(position[here])[0]
             offsets, sigma, inverse_nu, _ = mode.chart.parameters(points)
             coefficients = search.plain.basis @ (mode.chart.center + offsets).T
             values[:, here] = np.vstack([coefficients, sigma, nu_from_inverse(inverse_nu)])
-        masses = np.bincount(chosen.ravel()) / chosen.size
 
-        heaviest = self.modes[masses.argmax()]
+        heaviest = self.modes[np.bincount(chosen).argmax()]
         offsets, *scales, _ = heaviest.chart.parameters(heaviest.origin)
         residuals = search.y - (heaviest.chart.center + offsets) @ search.columns
         robust = reductions([self.problem.without_outliers(residuals, *scales)], progress=False)
         fits = slice(self.index, self.index + 1)
-        sigma, exact = values[None, -2], np.zeros(1, bool)
-        return Draws(fits, values[None], sigma, exact, run.stats, robust, [-np.sort(-masses)])
+        stacked, exact = values.reshape(run.position.shape), np.zeros(1, bool)
+        return Draws(fits, stacked, stacked[:, -2], exact, run.stats, robust, [mode_masses(chosen)])

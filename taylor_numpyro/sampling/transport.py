@@ -1,4 +1,4 @@
-"""A map from nearly a standard normal to the posterior of any model without several modes.
+"""A map from nearly a standard normal to one mode of a posterior.
 
 Each scale comes from one score, through the quantiles of its marginal. Along the way it moves the
 coefficients' means and sds, which removes their funnels and ridges. Given all those, each group's
@@ -15,11 +15,13 @@ from ..model.correlation import Root
 from ..model.density import Arrays, Point
 from ..polynomial.arrays import namespace
 from ..runtime import Array
-from .laplace import Conditional, Laplace, logged, with_scales
-from .profiles import path
+from .laplace import Laplace
+from .scales import Conditional, logged, with_scales
 from .splines import LEVELS, spline_at, splines_through
 
 _FINE = np.arange(24) / 24
+_ENDS = (0.02, 0.98)  # quantiles of a scale
+_UNEQUAL = 1 / 7  # Scales get unequal weights, so that their changes cannot cancel.
 _EXTENDED = 7.5  # a normal score, past all that the splines hold
 
 
@@ -36,6 +38,7 @@ class Transport(NamedTuple):
 
     center: Array  # (D,), the coefficients at the peak
     basis: Array  # (D, D), which whitens them there
+    log_volume: Array  # log det basis
     peak: Array  # (S + 2 D + 1,), what the curves are measured from
     curves: Array  # (S, S + 2 D + 1, piece, 4)
     effects: Effects | None
@@ -44,13 +47,13 @@ class Transport(NamedTuple):
     def size(self) -> int:
         return len(self.curves) + len(self.center) + (self.effects.pull.size if self.effects else 0)
 
-    def unfold(self, arrays: Arrays, position: Array) -> tuple[Point, Array]:
-        """Positions (size, B) as points and log Jacobians. Effects are as standard normals.
+    def unfold(self, arrays: Arrays, position: Array) -> tuple[Point, Array, Array]:
+        """Positions (size, B) as points, log scales and log Jacobians. Effects are as scores.
 
         Positions that stop short of the effects put those at their conditional means.
         """
         xp, n_scales, size = namespace(position), len(self.curves), len(self.center)
-        values, log_jacobian = self.peak[:, None], 0 * position[0]
+        values, log_jacobian = self.peak[:, None], self.log_volume + 0 * position[0]
         for axis in range(n_scales):
             change, slopes = spline_at(position[axis], self.curves[axis])
             values, log_jacobian = values + change, log_jacobian + xp.log(slopes[axis])
@@ -62,12 +65,12 @@ class Transport(NamedTuple):
         offsets = self.basis @ offsets
         point = with_scales(arrays, log_scales, self.center[:, None] + offsets, None)
         if self.effects is None:
-            return point, log_jacobian
+            return point, log_scales, log_jacobian
         shape = (*self.effects.pull.shape, position.shape[1])
         scores = position[n_scales + size :]
         scores = scores.reshape(shape) if len(scores) else xp.zeros(shape)
         scores, log_sds = _effects(self.effects, point.root, xp.exp(log_weight), offsets, scores)
-        return point._replace(effects=scores), log_jacobian + log_sds
+        return point._replace(effects=scores), log_scales, log_jacobian + log_sds
 
 
 def _effects(
@@ -95,45 +98,44 @@ def _effects(
     return xp.stack(pull), sum(xp.log(root[i, i]).sum(axis=0) for i in range(count))
 
 
-def transport_of(laplace: Laplace, center: Conditional, spread: np.ndarray) -> Transport:
-    """The map about what ``peak`` has found."""
-    paths = [path(laplace, center, spread, axis) for axis in range(len(spread))]
+def transport_of(laplace: Laplace, center: Conditional, paths: list[Conditional]) -> Transport:
+    """The map about a peak, given a path through it along each scale."""
     marginals = [_quantiles(points, axis) for axis, points in enumerate(paths)]
 
     # Turn to the directions in which the coefficients' precision changes most along the paths.
     whitening = solve_triangular(center.upper, np.eye(len(center.upper)), check_finite=False)
     change = np.zeros_like(whitening)
     for axis, (points, quantiles) in enumerate(zip(paths, marginals, strict=True)):
-        for sign, end in zip((1, -1), np.interp([0.02, 0.98], LEVELS, quantiles), strict=True):
-            near = min(points, key=lambda each: abs(each.log_scales[axis] - end))
-            _, singular, right = np.linalg.svd(near.upper @ whitening)
-            change += sign * (1 + axis / 7) * (right.T * np.log(singular)) @ right
+        ends = np.interp(_ENDS, LEVELS, quantiles)
+        near = np.abs(points.log_scales[:, axis] - ends[:, None]).argmin(axis=1)
+        _, singular, right = np.linalg.svd(points.upper[near] @ whitening)
+        low, high = (right.mT * np.log(singular)[:, None]) @ right
+        change += (1 + _UNEQUAL * axis) * (low - high)
     turn = np.linalg.eigh(change)[1]
     basis, inverse = whitening @ turn, turn.T @ center.upper
 
     def described(at: Conditional) -> np.ndarray:
-        mean = inverse @ (at.point.coefficients - center.point.coefficients)
-        log_sd = -np.log(np.linalg.norm(at.upper @ basis, axis=0))
-        return np.r_[at.log_scales, mean, log_sd, at.log_weight - center.log_weight]
+        mean = (at.coefficients - center.coefficients) @ inverse.T
+        log_sd = -np.log(np.linalg.norm(at.upper @ basis, axis=1))
+        return np.column_stack([at.log_scales, mean, log_sd, at.log_weight - center.log_weight]).T
 
-    middle = described(center)
-    curves = np.empty((len(spread), len(middle), len(LEVELS) - 3, 4))
+    middle = described(center.take(np.newaxis))
+    curves = np.empty((len(paths), len(middle), len(LEVELS) - 3, 4))
     for axis, (points, quantiles) in enumerate(zip(paths, marginals, strict=True)):
-        table = np.array(list(map(described, points))).T
+        table = described(points)
         values = np.array([np.interp(quantiles, table[axis], row) for row in table])
-        if (
-            axis == len(spread) - 1 and laplace.scaled
-        ):  # Keep the weight exact past the path's ends.
+        if laplace.scaled and axis == len(paths) - 1:  # Keep the weight exact past the path's ends.
             values[-1] -= 2 * (quantiles - values[axis])
         values[axis] = quantiles
-        curves[axis] = splines_through(values - middle[:, None])
-    effects = _effects_at(laplace, center.point) if laplace.n_varying else None
-    return Transport(center.point.coefficients, basis, middle, curves, effects)
+        curves[axis] = splines_through(values - middle)
+    effects = _effects_at(laplace, laplace.point(center)) if laplace.n_varying else None
+    log_volume = -np.log(np.abs(center.upper.diagonal())).sum()
+    return Transport(center.coefficients, basis, log_volume, middle[:, 0], curves, effects)
 
 
-def _quantiles(points: list[Conditional], axis: int) -> np.ndarray:
+def _quantiles(points: Conditional, axis: int) -> np.ndarray:
     """Those of a log scale at ``LEVELS``. The root of its deviance is nearly a straight line."""
-    x, heights = np.transpose([(each.log_scales[axis], each.log_density) for each in points])
+    x, heights = points.log_scales[:, axis], points.log_density
     scores = np.sqrt(2 * (heights.max() - heights)) * np.sign(x - x[heights.argmax()])
     slopes = np.diff(x)[[0, -1]] / np.maximum(np.diff(scores)[[0, -1]], 0.3)
     further = np.maximum(_EXTENDED - np.abs(scores[[0, -1]]), 0.1) * (-1, 1)
@@ -150,6 +152,6 @@ def _effects_at(laplace: Laplace, point: Point) -> Effects:
     assert working.pooling is not None
     blocks = working.pooling.blocks
     both = np.vstack([working.weighted(laplace.arrays.columns), working.target])
-    products = (blocks.upper.mT @ blocks.parts(both)).T
-    precision = (blocks.upper.mT @ blocks.upper).transpose(1, 2, 0)
-    return Effects(*map(np.ascontiguousarray, (precision, products[-1], products[:-1])))
+    products = np.einsum("kjg,kcg->cjg", blocks.upper, blocks.parts(both))
+    precision = np.einsum("kjg,kig->ijg", blocks.upper, blocks.upper)
+    return Effects(precision, products[-1], products[:-1])

@@ -1,3 +1,4 @@
+import dataclasses
 import re
 
 import numpy as np
@@ -82,3 +83,13 @@ def test_short_chains_say_so_at_the_callers_line(draws, message):
     with pytest.warns(tn.ConvergenceWarning, match=message) as caught:
         tn.fit(line_model(), line_data(), draws=draws)
     assert caught[0].filename == __file__
+
+
+def test_the_square_of_a_truth_value_gets_advice_that_works():
+    data = line_data(20) | {"holiday": np.arange(20) % 2 == 0}
+    covariates = {"x": tn.Covariate(4.5, 4.5), "holiday": tn.Covariate(0, 1)}
+    model = dataclasses.replace(line_model(), covariates=covariates)
+    said = fit_and_warnings(model, data, sampler="exact")[1][tn.UnidentifiedWarning]
+    assert said.endswith("values. 'holiday' takes only 2 values: give its Covariate `order=1`.")
+    covariates["holiday"] = tn.Covariate(0, 1, order=1)
+    tn.fit(dataclasses.replace(model, covariates=covariates), data, sampler="exact")

@@ -1,7 +1,6 @@
 import dataclasses
 import warnings
 
-import arviz as az
 import jax
 import numpy as np
 import pytest
@@ -133,7 +132,7 @@ def test_mcycle_is_fitted_better_with_a_model_for_the_scatter():
     fits = {name: tn.fit(model, frame) for name, model in models.items()}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of single influential rows at the ends
-        table = az.compare({name: tn.with_log_likelihood(each) for name, each in fits.items()})
+        table = tn.compare(fits)
     assert table.index[0] == "uneven"
     assert abs(table["elpd_diff"]["even"]) > 2 * table["dse"]["even"]
 
@@ -153,6 +152,6 @@ def test_a_scatter_model_is_centered_with_the_effects_integrated_out():
     )
     data = {"x": x, "g": group, "y": y}
     problem = StandardUnits(read_table(model, data, response=True)).general
-    center = mode_of(problem).point.coefficients[-1] * 2 / 2.33
+    center = mode_of(problem)[0].coefficients[-1] * 2 / 2.33
     draws = tn.fit(model, data).posterior["scatter_beta1"]
     assert abs(center - draws.mean()) < 0.5 * draws.std()

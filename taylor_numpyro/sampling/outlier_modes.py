@@ -9,11 +9,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..diagnostics.reduction import Reduction, outlier_roots, reduce, triangle
+from ..polynomial.arrays import namespace
 from ..runtime import Array, cpu, padded_length
-from .chart import Chart, Rows, chart_gradients
+from .chart import Chart, Rows, chart_density, chart_gradients
 from .marginal import tabulate
 from .problem import ROUNDING_LEVEL
 from .starts import Guess, Starts
@@ -22,6 +24,7 @@ MAX_MODES = 4
 _ITERATIONS = 60
 _NEGLIGIBLE = 12.0  # in log mass, with room for the Laplace approximation's error
 _NUDGE = 1e-5  # in chart units, for the Hessian: differences compile faster than a derivative
+_CLAIM_TAILS = 8.0  # Degrees of freedom of a claim's kernel, so that shares change gently.
 _MIN_CURVATURE = 0.1  # No direction is whitened to more than about three chart units.
 
 
@@ -34,6 +37,28 @@ class Mode(NamedTuple):
     inverse_factor: Array
     log_volume: Array  # log det factor
     log_mass: Array
+    reach: Array  # Beyond this the axes are lengthened, which tames heavy tails.
+
+    def unfold(self, position: Array) -> tuple[Array, Array]:
+        """Positions (..., size) as points of the chart, and log Jacobians."""
+        xp = namespace(position)
+        stretched = xp.sinh(position / self.reach)
+        offsets = (self.reach * stretched) @ self.factor.T
+        point = offsets + xp.broadcast_to(self.origin, offsets.shape)
+        return point, self.log_volume + 0.5 * xp.log1p(stretched**2).sum(axis=-1)
+
+    def pull_back(self, position: Array, rows: Rows) -> tuple[Array, tuple[Chart, Array]]:
+        point, log_jacobian = self.unfold(position)
+        return chart_density(point, self.chart, rows) + log_jacobian, (self.chart, point)
+
+    def claim(self, place: tuple[Chart, Array]) -> Array:
+        """The log of the density that this mode's approximation gives to a point of any chart."""
+        chart, point = place
+        offsets = chart.parameters(point)[0] + (chart.center - self.chart.center)
+        point = self.chart.locate(offsets, point)
+        distance = jnp.sum((self.inverse_factor @ (point - self.origin)) ** 2)
+        kernel = -0.5 * (_CLAIM_TAILS + len(point)) * jnp.log1p(distance / _CLAIM_TAILS)
+        return self.log_mass - self.log_volume - self.chart.parameters(point)[3] + kernel
 
 
 class ModeSearch:
@@ -48,6 +73,7 @@ class ModeSearch:
         self.padding = padded_length(len(y), 32) - len(y)
         padded = np.pad(columns, [(0, 0), (0, self.padding)])
         self.rows = jax.device_put(Rows(padded, np.float64(len(y)), np.float64(min_rss)), cpu())
+        self.reach = max(4.0, len(y) / (len(columns) + 2))
         self.found: list[tuple[Guess, Mode]] = []
 
     def run(self, rng: np.random.Generator, advance: Callable[[], object]) -> list[Mode]:
@@ -105,7 +131,7 @@ class ModeSearch:
         """Something with the shapes of a mode, to compile for."""
         center, square = self.plain.prior_mean, np.eye(len(self.columns) + 2)
         chart = Chart(center, np.zeros(len(self.y) + self.padding), center, self.plain)
-        return Mode(chart, square[0], square, square, 0.0, 0.0)
+        return Mode(chart, square[0], square, square, 0.0, 0.0, self.reach)
 
     def _climb(self, guess: Guess, advance: Callable[[], object]) -> None:
         """Add the mode uphill of a guess, unless the path meets one that is known."""
@@ -144,5 +170,5 @@ class ModeSearch:
             step /= 3
         log_volume = np.log(scale * sds).sum()
         inverse = (vectors / sds).T / scale
-        mode = Mode(chart, point, factor, inverse, log_volume, value + log_volume)
+        mode = Mode(chart, point, factor, inverse, log_volume, value + log_volume, self.reach)
         return mode, whitened @ whitened / 2

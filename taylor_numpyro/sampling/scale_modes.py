@@ -1,0 +1,96 @@
+"""The modes of a posterior in its scales, and in the terms of log σ.
+
+Rows can disagree on how large a scale is, or a wrong prior can be explained away by huge noise, or
+a polynomial can follow either half of its rows and call the other half noisy. R-hat cannot see a
+mode that no chain has found. So from each peak, the search scans every scale over its whole range,
+and tilts a scatter model every way. It climbs from whatever else is high there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .borders import valley
+from .laplace import Laplace
+from .peaks import Peak, climb, noise_covariance, noise_of
+from .profiles import Profile
+from .scales import Conditional
+
+_TYPICAL = -1.0  # a log scale under its prior
+_MAX_CLIMBS = 40
+_SAME_SDS, _SAME_LOG = 2.0, 0.25  # A place this near a peak, in its sds or in log σ, is on it.
+_SHALLOW = 0.7  # a valley in log density, which chains cross freely
+_LIGHT = 9.0  # in log mass: not one draw in 4,000 would fall there
+_TILT, _TILT_SETTLED = 1.5, 0.07  # the sd of log σ over the rows at a start, and of a last step
+
+
+class Summit(NamedTuple):
+    """A peak, with its profile along each scale."""
+
+    peak: Peak
+    profiles: list[Profile]
+
+
+def find_modes(laplace: Laplace) -> list[Summit]:
+    """Those that have mass, the heaviest first."""
+    starts, found = [laplace.first(_TYPICAL * laplace.logged)], list[Summit]()
+
+    def known(place: Conditional) -> bool:
+        return any(_on_peak(laplace, each.peak, place) for each in found)
+
+    for _ in range(_MAX_CLIMBS):
+        if not (starts := [each for each in starts if not known(each)]):
+            break
+        starts.sort(key=lambda each: each.log_density)
+        peak = climb(laplace, starts.pop())
+        if known(peak.center):
+            continue
+        profiles = [Profile(laplace, peak, axis) for axis in range(laplace.n_scales)]
+        found.append(Summit(peak, profiles))
+        leads = [profile.scan() for profile in profiles]
+        if laplace.arrays.scatter is not None:
+            leads.append(_tilted(laplace, peak))
+        starts += [stack.take(at) for stack in leads for at in range(len(stack.log_density))]
+    return _distinct(laplace, found)
+
+
+def _on_peak(laplace: Laplace, peak: Peak, place: Conditional) -> bool:
+    """With many rows a peak is narrow, but the slopes that lead to it are as wide as ever."""
+    apart = noise_of(laplace, place) - noise_of(laplace, peak.center)
+    moves = np.abs(apart[: laplace.n_scales])
+    if laplace.arrays.scatter is not None:
+        stretch = apart[laplace.n_scales - 1] + apart[laplace.n_scales :] @ laplace.arrays.scatter
+        moves[-1] = np.sqrt(np.mean(stretch**2))
+    squares = apart @ np.linalg.solve(noise_covariance(laplace, peak), apart)
+    return squares < _SAME_SDS**2 or moves.max() < _SAME_LOG
+
+
+def _tilted(laplace: Laplace, peak: Peak) -> Conditional:
+    """Where scoring leads from noise that is small at one place or another among the rows."""
+    columns, count = laplace.arrays.scatter, laplace.n_mean
+    means = columns.mean(axis=1)
+    centered = columns - means[:, None]
+    sizes = centered.std(axis=1)
+    sizes[sizes < 1e-9 * np.abs(means) + 1e-300] = np.inf  # A constant column tilts nothing.
+    mixed = np.random.default_rng(0).standard_normal((len(columns) - 1, len(columns)))
+    tilts = np.vstack([np.eye(len(columns)), mixed]) / sizes
+    tilts *= _TILT / np.maximum((tilts @ centered).std(axis=1, keepdims=True), 1e-3)
+    tilts = np.vstack([tilts, -tilts])
+
+    starts = peak.center.repeated(len(tilts))
+    starts.log_scales[:, -1] += (starts.coefficients[:, count:] - tilts) @ means
+    starts.coefficients[:, count:] = tilts
+    slack = laplace.problem.n_rows * _TILT_SETTLED**2
+    return laplace.at(starts.log_scales, starts, moving="scatter and sigma", slack=slack)
+
+
+def _distinct(laplace: Laplace, found: list[Summit]) -> list[Summit]:
+    """Leave out the light ones, and those that no valley parts from a higher one."""
+    least = max(each.peak.log_mass for each in found) - _LIGHT
+    kept: list[Summit] = []
+    for each in sorted(found, key=lambda each: -each.peak.center.log_density):
+        if each.peak.log_mass > least and all(
+            valley(laplace, each.peak, higher.peak).depths[0] > _SHALLOW for higher in kept
+        ):
+            kept.append(each)
+    return sorted(kept, key=lambda each: -each.peak.log_mass)

@@ -1,0 +1,170 @@
+"""One step of Fisher scoring at given scales, from each of a stack of B places at once."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..diagnostics.working import Working
+from ..model.continuous import Normal
+from ..model.correlation import standard_scores, times
+from ..model.density import Point, noise_floor, predictor
+from .problem import General
+from .scales import Conditional, logged, with_scales
+
+_SAFE_MOVE = 3.0  # of a log or a log odds
+
+Moving = Literal["nothing", "scatter", "scatter and sigma"]
+"""Which parameters of a scatter model's noise are fitted, and not held where they start."""
+
+
+class Step(NamedTuple):
+    """Each field has a first axis over the places."""
+
+    height: np.ndarray  # of the objective at the start
+    goal: Conditional  # where a full step leads, with the density that it promises there
+    gain: np.ndarray  # that it promises
+    retreat: np.ndarray  # the share of it to try if it fails
+
+
+class Scoring:
+    """The density of one problem, and steps up it."""
+
+    def __init__(self, problem: General) -> None:
+        self.problem, self.arrays = problem, problem.arrays
+        self.n_varying = 0 if self.arrays.varying is None else len(self.arrays.varying)
+        self.n_mean = len(self.arrays.columns)  # The other coefficients are those of log σ.
+        self.logged = logged(self.arrays)
+        self.n_scales = len(self.logged)
+        self.normal = issubclass(problem.family, Normal)
+        self.linear = self.normal and self.arrays.scatter is None
+        self.scaled = "sigma" in self.arrays.scales and "errors" not in self.arrays.given
+
+    def point(self, place: Conditional) -> Point:
+        """One place, or a stack of them, as ``predictor`` takes it."""
+        if place.log_scales.ndim == 1:
+            return with_scales(self.arrays, *place[:3])
+        log_scales, effects = place.log_scales.T[..., None], place.effects.swapaxes(0, 1)
+        return with_scales(self.arrays, log_scales, place.coefficients, effects)
+
+    def working(self, point: Point) -> Working:
+        return Working(self.problem.family, self.arrays, self.problem.y, point)
+
+    def height(self, places: Conditional) -> np.ndarray:
+        """The NumPyro model's log density at a stack of places, up to a constant.
+
+        It is that of the log scales, and of the effects' standard scores.
+        """
+        problem, point = self.problem, self.point(places)
+        scales = np.where(self.logged, np.exp(places.log_scales), places.log_scales)
+        squares = _squares(places.coefficients - self.arrays.prior_mean) + _squares(scales)
+        if self.n_varying:
+            squares += _squares(standard_scores(point.root, point.effects)).sum(axis=0)
+        total = problem.family.log_total(*predictor(self.arrays, point), problem.y)
+        total += np.ravel(noise_floor(problem.min_rss, point.own))
+        total += places.log_scales @ self.logged - squares / 2
+        return np.where(np.isnan(total), -np.inf, total)
+
+    def step(self, start: Conditional, moving: Moving) -> Step:
+        """Weighted least squares for the polynomial and the effects. For a normal it is exact."""
+        arrays, count = self.arrays, self.n_mean
+        working = self.working(self.point(start))
+        both = np.concatenate([working.weighted(arrays.columns), working.target[None]])
+        if pooling := working.pooling:
+            parts = pooling.blocks.parts(both)
+            both = pooling.whiten(both, parts)
+        change, upper, misfit = _ridge(both, (arrays.prior_mean - start.coefficients)[:, :count])
+        coefficients, effects = start.coefficients.copy(), start.effects.copy()
+        coefficients[:, :count] += change
+        log_volume, log_weight = -_log_determinant(upper), np.zeros(len(misfit))
+        if pooling:
+            scores = pooling.scores(parts[:, -1] - np.einsum("kpbg,bp->kbg", parts[:, :-1], change))
+            effects = times(working.point.root, scores).swapaxes(0, 1)
+            log_volume -= pooling.log_determinant / 2
+            log_weight = np.log(_squares(pooling.blocks.upper).sum(axis=(0, 1)) + 1e-300)
+        goal = Conditional(
+            start.log_scales.copy(), coefficients, effects, upper, log_weight, misfit, log_volume
+        )
+        if not self.normal:
+            return self._count_step(start, goal, working)
+        height = self.height(goal) + log_volume
+        step = Step(
+            height, goal._replace(log_density=height), 0 * misfit, np.full_like(misfit, 0.5)
+        )
+        return step if self.linear else self._scatter_step(step, working, both, change, moving)
+
+    def _count_step(self, start: Conditional, goal: Conditional, working: Working) -> Step:
+        """The gain is half the step's squared length under the precision: Newton's decrement."""
+        point, height = self.point(goal), self.height(start)
+        move = predictor(self.arrays, point)[0] - working.f
+        gain = (
+            _squares(move * working.roots) + _squares(goal.coefficients - start.coefficients)
+        ) / 2
+        if self.n_varying:
+            scores = standard_scores(point.root, point.effects - working.point.effects)
+            gain += _squares(scores).sum(axis=0) / 2
+        retreat = np.minimum(0.5, _SAFE_MOVE / np.abs(move).max(axis=-1))
+        return Step(
+            height, goal._replace(log_density=goal.log_density + height + gain), gain, retreat
+        )
+
+    def _scatter_step(
+        self, step: Step, working: Working, both: np.ndarray, change: np.ndarray, moving: Moving
+    ) -> Step:
+        """Score the terms of log σ with the polynomial and the effects integrated out, as in REML.
+
+        Otherwise σ would fall toward 0 wherever those can pass through the rows.
+        """
+        goal, count, columns = step.goal, self.n_mean, self.arrays.scatter
+        residuals = both[-1] - np.einsum("pbn,bp->bn", both[:-1], change)
+        loads = (np.linalg.inv(goal.upper).mT @ both[:-1].swapaxes(0, 1)).swapaxes(0, 1)
+        free = 1.0
+        if pooling := working.pooling:
+            residuals, loads = pooling.less_effects(residuals[None])[0], pooling.less_effects(loads)
+            free = 1 - pooling.leverage
+        roots = np.sqrt(np.maximum(free - np.einsum("pbn,pbn->bn", loads, loads), 1e-6))
+        pull = (self.arrays.prior_mean - goal.coefficients)[:, count:]
+        if moving == "scatter and sigma":  # log σ is one more term, pulled by its own prior.
+            variance = np.exp(2 * goal.log_scales[:, -1:])
+            slope = 1 - variance + self.problem.min_rss / variance
+            columns, pull = np.vstack([columns, np.ones(roots.shape[1])]), np.hstack([pull, slope])
+        weights = np.sqrt(2) * roots * (Normal.own_sd(working.given) / working.sd) ** 2
+        excess = (residuals**2 / roots - roots) / np.sqrt(2)
+        more, root, _ = _ridge(np.concatenate([columns[:, None] * weights, excess[None]]), pull)
+        if moving == "nothing":
+            more[:] = 0
+        gain = _squares(np.einsum("bij,bj->bi", root, more)) / 2
+        more /= np.maximum(np.abs(more @ columns).max(axis=-1, keepdims=True) / _SAFE_MOVE, 1)
+
+        size = len(self.arrays.scatter)
+        goal.coefficients[:, count:] += more[:, :size]
+        goal.log_scales[:, -1] += more[:, size:].sum(axis=1)
+        upper = np.zeros((len(gain), count + size, count + size))
+        upper[:, :count, :count], upper[:, count:, count:] = goal.upper, root[:, :size, :size]
+        log_density = step.height + gain - _log_determinant(root[:, :size, :size])
+        return step._replace(goal=goal._replace(upper=upper, log_density=log_density), gain=gain)
+
+
+def _ridge(both: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Regress the last of some columns (C, B, N) on the others, under standard priors.
+
+    ``pull`` is the priors' mean. It gives the solution, a root of its precision, and the squares
+    that are left.
+    """
+    size, count, n_rows = both.shape
+    stack = np.empty((count, size, n_rows + size - 1))
+    stack[:, :, :n_rows] = both.swapaxes(0, 1)
+    stack[:, :-1, n_rows:], stack[:, -1, n_rows:] = np.eye(size - 1), pull
+    for columns in stack:  # In place, which `np.linalg.qr` is not.
+        lapack.dgeqrf(columns.T, lwork=64 * size, overwrite_a=True)
+    upper = stack[:, :, :size].mT * np.tri(size).T
+    solution = np.linalg.solve(upper[:, :-1, :-1], upper[:, :-1, -1:])[..., 0]
+    return solution, upper[:, :-1, :-1], upper[:, -1, -1] ** 2
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    return np.vecdot(values, values)
+
+
+def _log_determinant(upper: np.ndarray) -> np.ndarray:
+    return np.log(np.abs(upper.diagonal(axis1=1, axis2=2))).sum(axis=1)
