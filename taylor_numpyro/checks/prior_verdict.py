@@ -28,9 +28,11 @@ _LEVELS = (np.arange(64) + 0.5) / 64
 def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) -> Verdict:
     """The verdict on the fitted rows. ``findings`` are those on ``rows``."""
     fit = rows.fit
-    reduction = _reduction(fit)
+    if fit.model.plain:
+        reduction, strains = _plain_reduction(fit), np.empty(0)
+    else:
+        reduction, _, strains = evidence_of(StandardUnits(fit.table).general)
     influence = _influence(fit, reduction)
-    strains = () if fit.model.plain else evidence_of(StandardUnits(fit.table).general).strains
     if not (faults := prior_faults(fit.model, reduction, strains)):
         return _sensitivity_verdict(fit, reduction, influence)
     verdict = Verdict("fail", f"The data contradict it: {faults} {influence}")
@@ -58,10 +60,8 @@ def _sensitivity_verdict(fit: Fit, reduction: Reduction, influence: str) -> Verd
     )
 
 
-def _reduction(fit: Fit) -> Reduction:
+def _plain_reduction(fit: Fit) -> Reduction:
     """As ``fit`` made it for its warning."""
-    if not fit.model.plain:
-        return StandardUnits(fit.table).working(fit.flat.mean(axis=1)).reduction(len(fit.table))
     problem = StandardUnits(fit.table).streamed
     if "nu" in fit.noise:  # Take the best of a few draws, since the mean may lie between modes.
         few, unit = fit.thinned(8), fit.model.sigma_scale

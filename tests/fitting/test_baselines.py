@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import taylor_numpyro as tn
 from taylor_numpyro.fitting import chunking
 from taylor_numpyro.model.boxes import Boxes
-from taylor_numpyro.sampling import modes
+from taylor_numpyro.sampling import outlier_modes
 from tests.batches import WINDOWS, draws_of, flags_of, moved, quietly, subset, wave, wave_model
 from tests.references import largest_error, normal_quadrature
 
@@ -146,7 +146,7 @@ def test_bad_windows_are_flagged_once_and_spoil_nothing(family, sampler, summari
 
 
 def test_a_failed_start_and_short_chains_are_flagged(monkeypatch):
-    run = modes.ModeSearch.run
+    run = outlier_modes.ModeSearch.run
     counts = [np.count_nonzero(np.abs(wave()["x"] - at) <= 0.8) for at in WINDOWS["baselines"]["x"]]
 
     def failing(search, *arguments):
@@ -154,7 +154,7 @@ def test_a_failed_start_and_short_chains_are_flagged(monkeypatch):
             raise np.linalg.LinAlgError("no start")
         return run(search, *arguments)
 
-    monkeypatch.setattr(modes.ModeSearch, "run", failing)
+    monkeypatch.setattr(outlier_modes.ModeSearch, "run", failing)
     with pytest.warns(tn.BatchWarning, match="no start"):
         batch = tn.fit_baselines(wave_model("student_t"), wave(), **WINDOWS, draws=20)
     assert flags_of(batch) == [{"failed" if n == counts[0] else "not converged"} for n in counts]

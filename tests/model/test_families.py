@@ -119,7 +119,7 @@ def test_values_that_a_family_cannot_have_are_refused(family, columns, message):
     [
         ({"family": "student_t", "hierarchy": STORES}, "student_t .* `hierarchy` cannot work"),
         ({"family": "student_t", "scatter": tn.Scatter(1, 1)}, "`scatter` cannot work"),
-        ({"family": "poisson", "scatter": tn.Scatter(1, 1)}, "no unknown σ"),
+        ({"family": "poisson", "scatter": tn.Scatter(1, 1)}, "no unknown sigma"),
         ({"family": "binomial"}, r'tn.Binomial\("trials"\)'),
         ({"family": tn.Poisson("y")}, "of its own"),
         ({"family": "poisson", "prior": tn.ContainmentPrior((2000, 4000), 1)}, "on the log scale"),
