@@ -1,4 +1,4 @@
-"""A model in words."""
+"""A model in words, with no symbol that Windows's code page 1252 lacks."""
 
 import math
 from collections import Counter
@@ -14,7 +14,7 @@ from .prior import HALF_NORMAL_BOUND, NORMAL_BOUND
 if TYPE_CHECKING:
     from .regression import TaylorRegression
 
-_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_RAISED = {1: "", 2: "²", 3: "³"}
 
 
 def describe(model: "TaylorRegression") -> str:
@@ -76,7 +76,7 @@ def described_setting(model: "TaylorRegression", point: Iterable[float]) -> Iter
 def term_in_words(names: list[str], term: tuple[int, ...]) -> str:
     """A product of covariates, as in ``"temperature² × price"``."""
     powers = Counter(term).items()
-    return " × ".join(names[i] + str(power).translate(_RAISED) * (power > 1) for i, power in powers)
+    return " × ".join(names[i] + _RAISED.get(power, f"^{power}") for i, power in powers)
 
 
 def show(value: float, resolution: float | None = None) -> str:
@@ -97,7 +97,7 @@ def _covariate_cells(covariate: Covariate) -> tuple[str, str, str]:
     down_text, up_text = (show(end, abs(end - covariate.baseline)) for end in (down, up))
     units = f" ({covariate.transform})" if covariate.transform else ""
     return (
-        f"{down_text} ← {covariate.baseline:.15g} → {up_text}",
+        f"{down_text} <- {covariate.baseline:.15g} -> {up_text}",
         show(covariate.delta_x) + units,
         span(*covariate.neighborhood) if covariate.neighborhood else "the data's range",
     )

@@ -51,8 +51,8 @@ class TaylorRegression:
     >>> print(TaylorRegression("y", {"x": Covariate(5, 2)}, 2, prior))
     y ~ normal, a Taylor polynomial of order 2
     <BLANKLINE>
-    covariate  one step   delta_x  neighborhood
-    x          3 ← 5 → 7  2        the data's range
+    covariate  one step     delta_x  neighborhood
+    x          3 <- 5 -> 7  2        the data's range
     <BLANKLINE>
     term        bounds   prior
     alpha       0 to 10  normal(5, 2.146)

@@ -52,7 +52,7 @@ class Polynomial:
     def from_tensors(cls, tensors: Sequence[Array]) -> Self:
         """Build from ``[α, β₁, β₂, ...]``, of shapes ``(*batch)``, ``(*batch, M)``, ..."""
         if len(tensors) < 2:
-            raise ValueError("`tensors` needs α and β₁ at least, since β₁ counts the covariates.")
+            raise ValueError("`tensors` needs two or more: the second counts the covariates.")
         entries = [from_tensor(tensor, k) for k, tensor in enumerate(tensors)]
         coefficients = namespace(entries).concatenate(entries, axis=-1)
         return cls(coefficients, entries[1].shape[-1], len(tensors) - 1)

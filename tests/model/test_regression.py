@@ -38,13 +38,13 @@ def test_each_term_at_its_threshold_moves_f_by_delta_f(steps, order):
 
 def test_printing_shows_steps_in_the_users_units_and_every_prior():
     lines = [" ".join(line.split()) for line in str(rich_model()).splitlines()]
-    assert "a,$ 73.64 ← 90 → 110 0.2007 (log) 50 to 200" in lines
-    assert "b 0.2689 ← 0.5 → 0.7311 1 (logit) the data's range" in lines
+    assert "a,$ 73.64 <- 90 -> 110 0.2007 (log) 50 to 200" in lines
+    assert "b 0.2689 <- 0.5 -> 0.7311 1 (logit) the data's range" in lines
     assert "beta1[b] -20 to 0 normal(-10, 4.292)" in lines
     assert "beta2[a,$,b] ±1 normal(0, 0.4292)" in lines
     assert "1/nu half-normal(0.5)" in lines
     far = line_model(covariate=tn.Covariate(1e12, 5))
-    assert "999999999995 ← 1000000000000 → 1000000000005" in str(far)
+    assert "999999999995 <- 1000000000000 -> 1000000000005" in str(far)
 
 
 def test_a_model_is_a_frozen_value():
