@@ -9,8 +9,9 @@ import pandas as pd
 
 from ..diagnostics.examination import examine, hints_of_order
 from ..model import arguments
-from ..results.batch import FLAGS, FLAGS_MEAN, Batch, read_batch
+from ..results.batch import Batch, read_batch
 from ..results.container import Result
+from ..results.flags import FLAGS, FLAGS_MEAN
 from ..results.summary import batch_summary, term_form
 from ..runtime import numerics, progress_bar
 from .report import NAMES, Report

@@ -16,8 +16,9 @@ from ..errors import BatchWarning
 from ..model import arguments
 from ..model.table import Table, at_reference
 from ..model.windows import Windows
-from ..results.batch import FLAGS, FLAGS_MEAN, STATISTICS, Batch, build_batch, summarize
+from ..results.batch import STATISTICS, Batch, build_batch, summarize
 from ..results.container import Result
+from ..results.flags import FLAGS, FLAGS_MEAN
 from ..runtime import checksum, map_threads, numerics, progress_bar, random_stream, require_memory
 from ..sampling import hosts
 from ..sampling.chains import STAT_TYPES

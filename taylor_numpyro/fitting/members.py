@@ -8,8 +8,9 @@ import numpy as np
 from ..model.table import Table, at_reference
 from ..model.windows import read_baselines
 from ..results.arrays import Fit
-from ..results.batch import NO_ESTIMATE, Batch, read_batch
+from ..results.batch import Batch, read_batch
 from ..results.container import Result
+from ..results.flags import NO_ESTIMATE
 from ..results.layout import build_result
 from ..runtime import numerics
 from ..sampling.problem import Draws, Settings

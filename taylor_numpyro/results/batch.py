@@ -14,26 +14,8 @@ from ..model.windows import Windows
 from . import layout
 from .arrays import SAMPLE_DIMS
 from .container import Result, pack
+from .flags import FLAGS, NO_ESTIMATE
 
-FLAGS_MEAN = {
-    "empty": "no estimate; widen the window",
-    "failed": "no estimate; look for wild values",
-    "unsupported": "no estimate, as the baseline lies in a gap or past the rows; measure there",
-    "thin": "too few rows to leave the prior; widen the window",
-    "out of scope": "the baseline lies far from the rows, so the coefficients extrapolate",
-    "too coarse": "its rows take few values, and those beyond show it biased; raise the order",
-    "not converged": "raise `draws`",
-    "prior conflict": "it may be confidently wrong; widen the prior",
-    "prior sensitive": (
-        "wider bounds would move the value or a slope; widen them, as any_step=True does in "
-        "windows narrower than `delta_x`"
-    ),
-    "unidentified": "some terms rest on the prior; lower the order or widen the window",
-    "multimodal": "the draws mix several explanations",
-    "no noise": "the uncertainties mean nothing",
-}
-FLAGS = tuple(FLAGS_MEAN)
-NO_ESTIMATE = {"empty": "has no rows", "failed": "failed", "unsupported": "has no rows near it"}
 KEPT_LEVELS = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975)
 
 

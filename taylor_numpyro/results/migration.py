@@ -13,6 +13,7 @@ import xarray as xr
 from ..model.parameters import LINEAR_DIM
 from ..model.regression import TaylorRegression
 from .container import Result, pack, unpack
+from .flags import FLAGS
 
 FORMAT_VERSION = 4
 VERSION_KEY = "taylor_numpyro_format"
@@ -66,8 +67,6 @@ def _counts_as_integers(groups: Groups) -> Groups:
 
 def _add_new_flags(groups: Groups) -> Groups:
     """No fit of a batch has a flag that did not exist when it was made."""
-    from .batch import FLAGS  # only here, since reading a batch needs this module
-
     constants = groups.get("constant_data")
     if constants is None or "flag" not in constants.dims:
         return groups
