@@ -78,7 +78,10 @@ def fit_calls(tn, workload, scale):
     }
     for label, given in arguments.items():
         calls[label] = _call(tn, label, lambda: made["fit"], *given)
-    return calls | {"load": lambda: tn.load(path)}
+    return calls | {
+        "load": lambda: tn.load(path),
+        "compare": lambda: tn.compare({"first": made["fit"], "second": made["fit"]}),
+    }
 
 
 def _call(tn, label, first, *given):
