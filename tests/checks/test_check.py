@@ -168,7 +168,11 @@ def test_data_without_noise_have_only_an_order():
 def test_a_two_level_covariate_cannot_show_curvature():
     x = np.tile([0.0, 9.0], 15)
     report = checked(line_model(order=1), {"x": x, "y": 2 * x + line_data(30)["y"] % 1})
-    assert report["order"] == ("skipped", "The covariates take too few values to show order 2.")
+    assert report["order"] == (
+        "skipped",
+        "The covariates take too few values to show order 2. Lack of fit has no test, as the model "
+        "has a term for each setting that was run.",
+    )
 
 
 @given(

@@ -24,7 +24,7 @@ def standards(miss, seed=0):
 
 
 def order_verdict(data, **options):
-    prior = tn.ContainmentPrior((-50, 50), 30, sigma=5)
+    prior = tn.ContainmentPrior((-30, 30), 30, sigma=5)
     model = tn.TaylorRegression("y", {"x": tn.Covariate(4, 4)}, 1, prior, **options)
     sampler = {"sampler": "exact"} if model.plain else {}
     return tn.check(fit_and_warnings(model, data, chains=2, **sampler)[0])["order"]
