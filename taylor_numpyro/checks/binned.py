@@ -10,6 +10,7 @@ import pandas as pd
 from ..fitting.pointwise import conditions
 from ..model import arguments
 from ..model.covariate import Covariate
+from ..model.labels import Levels, distinct_labels, label_text
 from ..results.container import Result
 from ..runtime import numerics
 from .replicates import Replicates, read_replicates
@@ -17,6 +18,9 @@ from .ribbons import ribbons
 from .rows import Rows
 
 MAX_LEVELS = 60
+_DATES = ("date", "datetime", "datetime64", "period")
+_EXACT_INTEGERS = 2**53  # in a float
+_PADDED = r"\s*0\d"
 _UNTRANSFORMED = Covariate(0, 1)
 
 
@@ -76,12 +80,10 @@ def binned(
         raise ValueError("A prior has no fitted values; name a column in `against`.")
     column = pd.Series(replicates.level) if against is None else rows.column(against)
     covariate = rows.fit.model.covariates.get(against or "", _UNTRANSFORMED)
-    codes, table = _bins(column, repr(against), covariate, bins)
-    if len(levels := table.get("level", ())) > MAX_LEVELS and against not in rows.fit.model.labeled:
-        raise ValueError(
-            f"Column {against!r} has {len(levels):,} labels, such as {levels[0]!r}, and the limit "
-            f"is {MAX_LEVELS}; merge some, or convert it if it holds numbers or dates."
-        )
+    if against is not None and _holds_labels(column):
+        codes, table = _level_bins(rows, against)
+    else:
+        codes, table = _bins(column, repr(against), covariate, bins)
     order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
     if not len(order):
         raise ValueError(f"No row has a value of {against!r} within the bins.")
@@ -124,6 +126,53 @@ def _predicted_sd(rows: Rows) -> np.ndarray:
     return np.sqrt(np.where(variance > 0, variance, 1))
 
 
+def _holds_labels(column: pd.Series) -> bool:
+    """Whether a column holds other things than times and quantities.
+
+    Numerals are labels too if a float would lose part of them: a long ID's last digits, or the
+    zeros in front of a code.
+    """
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "categorical":
+        return True
+    if kind in _DATES or kind.startswith("timedelta"):
+        return False
+    if kind == "floating":  # Beside a blank pandas makes floats of IDs, which labels refuse.
+        return column.hasnans and _too_long(column) and column.nunique() <= MAX_LEVELS
+    values = pd.Series(column.dropna().unique())
+    numbers = pd.to_numeric(values, errors="coerce").astype(float)
+    if numbers.isna().any():
+        return True
+    if kind != "integer" and values.astype(str).str.match(_PADDED).any():
+        return True
+    # Very many long integers that all stay apart are quantities, such as times in nanoseconds.
+    return _too_long(numbers) and (len(values) <= MAX_LEVELS or not numbers.is_unique)
+
+
+def _too_long(numbers: pd.Series) -> bool:
+    sizes = np.abs(numbers.to_numpy(float, na_value=np.nan))
+    return bool(np.any(np.isfinite(sizes) & (sizes >= _EXACT_INTEGERS)))
+
+
+def _level_bins(rows: Rows, name: str) -> tuple[np.ndarray, dict[str, Any]]:
+    """As ``_bins``, with a bin for each label."""
+    codes, levels = rows.labels(name)
+    if len(levels) > MAX_LEVELS and name not in rows.fit.model.labeled:
+        raise ValueError(
+            f"Column {name!r} has {len(levels):,} labels, such as {levels[0]!r}, and the limit "
+            f"is {MAX_LEVELS}; merge some, or convert it if it holds numbers or dates."
+        )
+    return codes, {"level": pd.Index(levels)}
+
+
+def _merged(name: str, distinct: np.ndarray) -> np.ndarray:
+    """The first of each run of sorted numbers that are one label, as 0.3 and 0.1 + 0.2 are."""
+    texts = [label_text(value) for value in distinct]
+    levels = Levels(distinct_labels(name, texts))
+    places = [levels.place(name, text) for text in texts]
+    return distinct[np.diff(places, prepend=-1) != 0]
+
+
 def _bins(
     column: pd.Series, name: str, covariate: Covariate, bins: Any
 ) -> tuple[np.ndarray, dict[str, Any]]:
@@ -133,28 +182,25 @@ def _bins(
         raise ValueError(f"Column {name} holds durations; give them as numbers in a stated unit.")
     if kind == "period":
         column = pd.Series(pd.PeriodIndex(column).to_timestamp())
-    if kind in ("date", "datetime", "datetime64", "period"):
+    if kind in _DATES:
         dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
         start, day = dates.min(), pd.Timedelta(days=1)
         if np.ndim(bins):
             bins = (pd.to_datetime(bins, utc=True).tz_localize(None) - start) / day
         codes, spans = _bins((dates - start) / day, name, covariate, bins)
         return codes, {key: start + pd.to_timedelta(days, "D") for key, days in spans.items()}
-    numbers = pd.to_numeric(column, errors="coerce")
-    if numbers.count() < column.count() or kind == "categorical":
-        labels = column if kind == "categorical" else column.map(str, na_action="ignore")
-        codes, levels = pd.factorize(labels, sort=True)
-        return codes, {"level": pd.Index(list(map(str, levels)))}
 
-    x = numbers.to_numpy(float, na_value=np.nan)
+    x = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     distinct = np.unique(finite := x[np.isfinite(x)])
     if np.ndim(bins):
         edges = arguments.edges("bins", bins)
     else:
         count = int(np.clip(np.sqrt(len(finite)) / 1.3, 5, 20))
         count = count if bins is None else arguments.bin_count("bins", bins)
+        if len(distinct) <= MAX_LEVELS and len(merged := _merged(name, distinct)) <= count:
+            distinct = merged
         if len(distinct) <= count:
-            codes = np.where(np.isfinite(x), np.searchsorted(distinct, x), -1)
+            codes = np.where(np.isfinite(x), np.searchsorted(distinct, x, side="right") - 1, -1)
             return codes, {"low": distinct, "high": distinct}
         # Even bins over the bulk, so that one stray value does not put all others in one bin.
         bulk = np.quantile(distinct, [0.01, 0.99], method="nearest")

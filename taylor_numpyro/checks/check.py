@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from ..diagnostics.convergence import MIN_ESS, convergence, e_fmi
 from ..diagnostics.examination import examine
@@ -69,7 +68,7 @@ def check(
 
 def _report(given: Rows, group: str | None = None) -> Report:
     rows = _affordable(given)
-    groups = None if group is None else _codes(rows.column(group))
+    groups = None if group is None else _group_codes(rows, group)
     findings = examine(rows.examined(), rows.fit.model.family.heaviest, groups)
     verdicts = residual_verdicts(rows, findings, group)
     verdicts |= wild_row_verdicts(rows, verdicts)
@@ -100,11 +99,11 @@ def _affordable(rows: Rows) -> Rows:
     return rows.take(picked[picked < len(rows)])
 
 
-def _codes(labels: pd.Series) -> np.ndarray:
+def _group_codes(rows: Rows, group: str) -> np.ndarray:
     """A number for each group. A row without a label is a group of its own."""
-    codes, names = pd.factorize(labels)
-    codes[codes < 0] = len(names) + np.arange(np.count_nonzero(codes < 0))
-    return codes
+    codes, names = rows.labels(group)
+    codes = np.where(codes < 0, len(names) + np.arange(len(codes)), codes)
+    return np.unique(codes, return_inverse=True)[1]
 
 
 def _convergence_verdict(fit: Fit) -> Verdict:

@@ -12,7 +12,7 @@ from ..diagnostics.order import Data, Stated
 from ..fitting.pointwise import conditions, location
 from ..fitting.units import StandardUnits
 from ..model import arguments
-from ..model.columns import read_labels
+from ..model.columns import label_codes, read_labels
 from ..model.reading import read_table
 from ..model.table import Table
 from ..results.arrays import Fit
@@ -82,7 +82,17 @@ class Rows:
         labels = read_labels(self.data, name, beside=covariates[0])
         if labels.shape != self.table.columns[0].shape:
             raise ValueError(f"Column {name!r} has shape {labels.shape}; give it one value a row.")
-        return pd.Series(labels[self.positions]).infer_objects()
+        # An inferred type would make floats of long IDs beside a blank.
+        return pd.Series(labels[self.positions], dtype=object if labels.dtype == object else None)
+
+    def labels(self, name: str) -> tuple[np.ndarray, list[str]]:
+        """Each row's place among a column's labels, or -1 for a blank; and their texts."""
+        column = self.column(name)
+        if name in self.fit.model.labeled:  # Its `levels` may list labels that look alike.
+            return column.cat.codes.to_numpy(int), list(column.cat.categories)
+        cells = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+        codes, values = label_codes(name, cells)
+        return codes, list(values)
 
 
 def examined(table: Table, means: np.ndarray) -> Data:
