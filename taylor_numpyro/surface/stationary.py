@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..model.arguments import listing
 from ..results.container import Result
 from ..runtime import numerics
-from .landscape import Landscape, answer, read_landscape
+from .landscape import answer, read_landscape
 from .lanes import PolynomialLanes
 from .roots import stationary_points
-
-_FLAT = 0.1  # of the strongest curvature, as in rsm
-_SURE = 0.95
+from .shapes import shape_of
 
 
 def stationary_point(idata: Result, *, fixed: Mapping[str, Any] | None = None) -> xr.Dataset:
@@ -58,7 +55,9 @@ def stationary_point(idata: Result, *, fixed: Mapping[str, Any] | None = None) -
 def canonical_analysis(idata: Result, *, fixed: Mapping[str, Any] | None = None) -> xr.Dataset:
     """The principal curvatures at the baseline, in units of ``delta_x``, with a verdict on ridges.
 
-    As in ``rsm``, they are the eigenvalues of half the Hessian, the largest first.
+    As in ``rsm``, they are the eigenvalues of half the Hessian, the largest first. The axes are
+    those of its posterior mean, and each draw gives its curvature along them. Sorting each draw's
+    own eigenvalues would push them apart, and show clear bends in a plane.
 
     Args:
         idata: A result of order 2 or more.
@@ -78,9 +77,7 @@ def canonical_analysis(idata: Result, *, fixed: Mapping[str, Any] | None = None)
         matrix, gradient = landscape.polynomial.tensor(2), landscape.polynomial.tensor(1)
         axes = np.linalg.eigh(matrix.mean(axis=0))[1].T[::-1]
         axes = axes * np.sign(axes[range(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
-        eigenvalues, slopes = np.linalg.eigvalsh(matrix)[:, ::-1], gradient @ axes.T
-        # Sorted eigenvalues repel one another even when all are zero, so judge the fixed axes.
-        curvatures = np.einsum("ai,sij,aj->sa", axes, matrix, axes)
+        eigenvalues, slopes = np.einsum("ai,sij,aj->sa", axes, matrix, axes), gradient @ axes.T
     drawn = {"eigenvalue": (("axis",), eigenvalues), "slope": (("axis",), slopes)}
     labels = {"axis": range(1, len(axes) + 1), "covariate": tuple(landscape.covariates)}
     found = answer(
@@ -90,50 +87,5 @@ def canonical_analysis(idata: Result, *, fixed: Mapping[str, Any] | None = None)
         landscape.levels,
         **labels,
     )
-    shape, verdict = _verdict(landscape, axes, curvatures, slopes)
+    shape, verdict = shape_of(landscape, axes, eigenvalues, slopes)
     return found.assign_attrs(shape=shape, verdict=verdict)
-
-
-def _signed(draws: np.ndarray, doubt: float) -> np.ndarray:
-    """Each column's sign, or 0 if it is not sure."""
-    rising = np.mean(draws > 0, axis=0)
-    return 1 * (rising > 1 - doubt) - (rising < doubt)
-
-
-def _verdict(
-    landscape: Landscape, axes: np.ndarray, curvatures: np.ndarray, slopes: np.ndarray
-) -> tuple[str, str]:
-    # The axes were chosen as the extremes among this many curvatures, so each needs more evidence.
-    doubt = (1 - _SURE) / (len(axes) * (len(axes) + 1) / 2)
-    sizes = np.abs(curvatures.mean(axis=0))
-    signs = _signed(curvatures, doubt) * (sizes >= _FLAT * sizes.max())
-    if not signs.any():
-        return "flat", (
-            "No curvature is clear, so the stationary point could be anywhere. Follow "
-            "`ascent_path`, or add runs farther apart."
-        )
-    if signs.max() - signs.min() == 2:
-        return "saddle", (
-            "The surface rises along one axis and falls along another, so the stationary point is "
-            "no optimum. Follow `ascent_path`, or take `best_setting`."
-        )
-    if signs.all():
-        shape = "minimum" if signs[0] > 0 else "maximum"
-        center = landscape.values(-(slopes.mean(axis=0) / curvatures.mean(axis=0) / 2) @ axes)
-        where = "inside the neighborhood" if landscape.in_scope(center) else "out of scope"
-        return shape, f"The surface bends the same way along every axis, to a {shape} {where}."
-
-    level = np.flatnonzero(signs == 0)
-    tilted = level[_signed(slopes[:, level], (1 - _SURE) / len(level)) != 0]
-    axis = (tilted if len(tilted) else level)[0]
-    pairs = zip(landscape.covariates, axes[axis], strict=True)
-    along = f"axis {axis + 1} ({listing(f'{step:+.2f} {name}' for name, step in pairs)}, in steps)"
-    if len(tilted):
-        return "rising ridge", (
-            f"The surface has a slope but no clear bend along {along}, so it keeps improving one "
-            "way, and the stationary point means little. Follow `ascent_path`."
-        )
-    return "stationary ridge", (
-        f"The surface has neither a clear slope nor a clear bend along {along}. Settings along it "
-        "do about equally well, so choose among them on other grounds."
-    )
