@@ -1,16 +1,19 @@
 """``next_runs``: the experiments that would teach a model most."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ..fitting.scope import typical_working, whitening_of
+from ..errors import ExtrapolationWarning
+from ..fitting.scope import support_of, typical_working, whitening_of
 from ..model import arguments
 from ..model.parameters import priors_of
 from ..model.regression import TaylorRegression, require_levels
 from ..model.table import Table, read_setting
+from ..results.arrays import Fit
 from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import numerics, random_stream
@@ -35,7 +38,7 @@ def next_runs(
     """The runs that most reduce the posterior variance. They trust the order, and cannot test it.
 
     Under a link or a Scatter, a run's noise is taken at the parameters' medians, for one trial or
-    one unit of exposure.
+    one unit of exposure. The runs may leave the scope, since they are meant to widen it.
 
     Args:
         known: A fit, or a model for its prior alone.
@@ -93,9 +96,24 @@ def next_runs(
             targets = np.diag(model.priors.sd * model.priors.per_step)
         rows = (whitening @ working.weighted(working.arrays.columns)).T
         picks = rng.permutation(most_informative(rows, (whitening @ targets).T, rows[:0], count, 4))
+        if fit and learned:
+            _warn_of_relations(fit, candidates.take(picks))
     runs = pd.DataFrame(
         {name: each[picks] for name, each in zip(model.inputs, candidates.columns, strict=True)}
     )
     for name, categorical in model.categoricals.items():
         runs[name] = np.array(categorical.known, object)[runs[name]]
     return runs
+
+
+def _warn_of_relations(fit: Fit, runs: Table) -> None:
+    """Rows cannot tell a relation that must hold from a confounding that new runs should end."""
+    if len(fit.table) <= len(fit.model.covariates):  # So few rows lie on some plane by force.
+        return
+    if broken := [each.words for each in support_of(fit).planes if not each.holds(runs).all()]:
+        message = (
+            f"These runs depart from {broken[0]}. That tells those covariates apart. If the "
+            "relation must hold, as for the shares of a blend, they cannot be run: use a mixture "
+            "design instead."
+        )
+        warnings.warn(ExtrapolationWarning(message), stacklevel=3)

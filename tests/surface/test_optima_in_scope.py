@@ -84,6 +84,11 @@ def test_the_best_blend_sums_to_one(digits, options, expected):
     assert best["in_scope"]
 
 
+def test_next_runs_that_are_no_blends_say_so():
+    with pytest.warns(tn.ExtrapolationWarning, match="'a', 'b', 'c' in a fixed relation"):
+        tn.next_runs(blend(simplex_centroid()), 3)
+
+
 def test_a_blend_sums_to_one_under_logs_and_beside_a_fixed_share():
     x = np.random.default_rng(0).dirichlet([4, 4, 4], 40).T
     assert_allclose(
