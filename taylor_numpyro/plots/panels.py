@@ -1,5 +1,6 @@
 """Single panels. Each public one makes its table and draws it."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -7,28 +8,23 @@ import numpy as np
 import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 
 from ..checks.binned import binned_table
 from ..checks.calibration import calibration_table
 from ..checks.containment import step_bound
 from ..checks.histogram import histogram_table
-from ..checks.prediction import Slice, read_slice
-from ..checks.rows import Rows, read_rows
-from ..model.arguments import listing
-from ..model.printing import described_setting
-from ..model.table import read_setting
+from ..checks.prediction import read_slice
+from ..checks.rows import read_rows
 from ..results.arrays import Fit
 from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import numerics
 from . import style
+from .slices import draw_prediction
 
 MAX_POINTS = 1500
-_STEP = (":", "intercept ± delta_f")
 _OBSERVED: dict[str, Any] = {"color": "black", "label": "observed"}
 _OBSERVED |= {"markeredgecolor": "white", "markeredgewidth": 0.7}
-_BOUND: dict[str, Any] = {"color": "black", "linewidth": 1.2}
 
 
 def plot_histogram(
@@ -129,8 +125,9 @@ def plot_prediction(
     """Ribbons and function draws along one covariate, hatched where they are out of scope.
 
     It draws ``prediction_table``, which has the arguments, onto ``ax`` or a new figure. The dots
-    are up to 1,500 of the fitted rows, or of ``data``. If ``at`` names a level or a group, they
-    are its own. Each is moved to the plotted values of the other inputs, and keeps its residual.
+    are up to 1,500 of the fitted rows, or of ``data``, each in the color of its level. If ``at``
+    names a level or a group, they are its own. Filled dots are observed. Hollow ones are adjusted:
+    each is moved to the held values of the other inputs, and keeps its residual.
 
     >>> tn.plot_prediction(idata, "temperature", at={"price": 300}).get_title("right")
     'at price 300, bookings 1000'
@@ -139,10 +136,8 @@ def plot_prediction(
     line = read_slice(fit, along, at)
     with numerics():
         rows = read_rows(fit, data, missing)
-        named = [name for name in fit.model.labeled if name in (at or {})]
-        codes = line.point[[fit.model.inputs.index(name) for name in named]]
-        own = np.flatnonzero((codes == rows.table.named(named).T).all(axis=1))
-        rows = (rows.take(own) if 0 < len(own) < len(rows) else rows).at_most(MAX_POINTS)
+        line = dataclasses.replace(line, held_out=rows.table if rows.held_out else None)
+        rows = line.own(rows).at_most(MAX_POINTS)
         limits = line.limits(rows.table.column(line.index)) if limits is None else limits
         table = line.table(limits, variable, functions, seed)
         ax = draw_prediction(style.one_axes(ax), line, table, line.variable(variable), rows)
@@ -150,7 +145,7 @@ def plot_prediction(
 
 
 def _with_legend(ax: Axes) -> Axes:
-    ax.legend(fontsize="small", loc="best")
+    style.as_typed(ax.legend(fontsize="small", loc="best"))
     return ax
 
 
@@ -231,39 +226,6 @@ def draw_calibration(ax: Axes, fit: Fit, table: pd.DataFrame) -> Axes:
     return ax
 
 
-def draw_prediction(ax: Axes, line: Slice, table: pd.DataFrame, variable: str, rows: Rows) -> Axes:
-    """Draw a ``prediction_table``, with the rows of a fit or the bounds of a prior."""
-    fit, x = line.fit, table["x"].to_numpy()
-    style.scale_axis(ax.xaxis, line.covariate, x)
-    curve = "mu" if fit.model.family.link.name else "f"
-    said = "prior" if fit.is_prior else "predicted" if variable == "y" else curve
-    style.ribbons(ax, x, table, said)
-    if len(draws := table.filter(like="draw ").to_numpy().T):
-        curves = np.stack(np.broadcast_arrays(x, draws), axis=-1)
-        look: dict[str, Any] = {"colors": style.DARK, "linewidths": 0.5, "alpha": 0.5}
-        ax.add_collection(LineCollection(list(curves), label=f"draws of {curve}", **look))
-    if fit.is_prior:
-        _draw_step_bounds(ax, line)
-        style.scale_response(ax, fit.model, table[["10%", "90%"]].to_numpy())
-    else:
-        _hatch(ax, x, table["in_scope"].to_numpy())
-        across, up = line.moved(rows)
-        shown = (across >= x[0]) & (across <= x[-1])
-        size = np.clip(40 / np.sqrt(len(rows)), 1.2, 4)
-        look = {"color": "black", "markersize": size, "markeredgewidth": 0, "label": "observed"}
-        ax.plot(across[shown], up[shown], "o", **look)
-        style.scale_response(
-            ax, fit.model, np.append(table.loc[table["in_scope"], ["10%", "90%"]], up[shown])
-        )
-    ax.margins(x=0.015)
-    held = list(described_setting(fit.model, line.point))
-    del held[line.index]
-    style.label(
-        ax, f"at {listing(held, 2)}" if held else "", line.name, style.mu_in_words(fit.model)
-    )
-    return ax
-
-
 def _bin_edges(ax: Axes, table: pd.DataFrame) -> np.ndarray:
     """Where to draw each bin, shape (B, 2). Labels and dates also get their ticks."""
     if "level" in table:
@@ -281,39 +243,11 @@ def _bin_edges(ax: Axes, table: pd.DataFrame) -> np.ndarray:
     return edges
 
 
-def _hatch(ax: Axes, x: np.ndarray, in_scope: np.ndarray) -> None:
-    inside = x[in_scope]
-    spans = [(x[0], inside[0]), (inside[-1], x[-1])] if len(inside) else [(x[0], x[-1])]
-    look: dict[str, Any] = {
-        "facecolor": "none",
-        "edgecolor": "0.65",
-        "hatch": "///",
-        "linewidth": 0,
-    }
-    spans = [(low, high) for low, high in spans if high - low > 1e-6 * (x[-1] - x[0])]
-    for count, (low, high) in enumerate(spans):
-        ax.axvspan(low, high, label=None if count else "out of scope", **look)
-
-
 def _draw_bounds(rule: Any, fit: Fit, bounds: tuple[float, float] | None) -> None:
     """Rules at the intercept's bounds, and at the user's or else one ``delta_f`` beyond."""
     intercept, reach = np.array(fit.model.prior.intercept), step_bound(fit.model)
     outer = intercept + np.array([-reach, reach]) if bounds is None else bounds
-    kinds = [(intercept, "--", "intercept"), (outer, *(("-.", "bounds") if bounds else _STEP))]
+    kinds = [(intercept, "--", "intercept"), (outer, *(("-.", "bounds") if bounds else style.STEP))]
     for ends, dashes, name in kinds:
         for count, end in enumerate(filter(np.isfinite, ends)):
-            rule(end, linestyle=dashes, label=None if count else name, **_BOUND)
-
-
-def _draw_step_bounds(ax: Axes, line: Slice) -> None:
-    """Bars for what was said of f at the baseline and one step from it, if the line meets it."""
-    model, (below, above) = line.fit.model, line.covariate.one_step
-    if np.delete(line.point != read_setting(model, "at", None), line.index).any():
-        return
-    intercept, reach = np.array(model.prior.intercept), step_bound(model) * np.array([-1, 1])
-    bars = [([line.covariate.baseline], intercept, "--", "intercept")]
-    bars.append(([below, above], intercept + reach, *_STEP))
-    for places, ends, dashes, name in bars:
-        x, y = np.broadcast_arrays(np.array(places)[:, None], model.family.link.mu(ends))
-        ax.plot(style.broken(x), style.broken(y), linestyle=dashes, label=name, **_BOUND)
-        ax.plot(x.ravel(), y.ravel(), "_", markersize=10, **_BOUND)
+            rule(end, linestyle=dashes, label=None if count else name, **style.BOUND)

@@ -11,6 +11,7 @@ from ..checks.binned import binned
 from ..checks.calibration import calibration
 from ..checks.containment import containment_table, read_range
 from ..checks.histogram import histogram
+from ..checks.levels import inputs_to_split
 from ..checks.prediction import Slice, read_slice
 from ..checks.replicates import MOST, Replicates
 from ..checks.rows import Rows, read_rows
@@ -22,7 +23,8 @@ from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import numerics
 from . import style
-from .panels import MAX_POINTS, draw_binned, draw_calibration, draw_histogram, draw_prediction
+from .panels import MAX_POINTS, draw_binned, draw_calibration, draw_histogram
+from .slices import draw_prediction
 
 MAX_COVARIATES = 40
 _PRIOR_FUNCTIONS, _POSTERIOR_FUNCTIONS = 30, 10
@@ -85,13 +87,14 @@ def plot_retrodictive(
     missing: Literal["raise", "drop"] = "raise",
     axes: Any = None,
 ) -> np.ndarray:
-    """Does the fit reproduce the data? Black is observed, and the ribbons are predicted.
+    """Does the fit reproduce the data? The dots are the rows, and the ribbons are predicted.
 
     The top row has the histograms of the response and of the residuals, and the binned residuals
     against the fitted value. Then each covariate has predictions with the others at their medians,
     binned medians, and binned residuals. Each categorical has its levels' scatter, medians and
     residuals. ``plot_histogram``, ``plot_prediction`` and ``plot_binned`` draw one panel each. For
-    probabilities, ``plot_calibration`` takes the place of the residuals' histogram.
+    probabilities, ``plot_calibration`` takes the place of the residuals' histogram. Hollow dots
+    are adjusted, as in ``plot_prediction``.
 
     Args:
         idata: A result of ``fit``.
@@ -113,11 +116,13 @@ def plot_retrodictive(
     names = _row_names(fit, covariates)
     with numerics():
         replicates = Replicates(read_rows(fit, data, missing), seed)
-        rows, medians = replicates.rows.at_most(MAX_POINTS), read_setting(fit.model, "at", None)
+        rows = replicates.rows.at_most(MAX_POINTS)
+        medians = read_setting(fit.model, "at", None)
         medians[: len(fit.model.covariates)] = np.median(replicates.rows.table.x(), axis=1)
         linear = replicates.rows.table.named(fit.model.linear)
         medians[len(medians) - len(linear) :] = np.median(linear, axis=1)
-        few = fit.thinned(MOST)
+        few, split = fit.thinned(MOST), inputs_to_split(fit.table, ())
+        held_out = rows.table if rows.held_out else None
         grid = _grid(rows.fit, names, axes, 3)
         draw_histogram(grid[0, 0], fit, histogram(replicates, False), False)
         if fit.model.family.link.name == "logit":
@@ -132,9 +137,9 @@ def plot_retrodictive(
                 table = binned(replicates, name, True, scatter=True)
                 draw_binned(left, fit, table, name, True, scatter=True)
                 continue
-            line = Slice(few, list(fit.model.covariates).index(name), medians)
+            line = Slice(few, list(fit.model.covariates).index(name), medians, split, (), held_out)
             limits = line.limits(rows.table.column(line.index), margin=0)
-            table = line.table(limits, None, _POSTERIOR_FUNCTIONS, seed)
+            table = line.table(limits, None, 0 if split else _POSTERIOR_FUNCTIONS, seed)
             draw_prediction(left, line, table, line.variable(None), rows)
     style.key(grid, ours=axes is None)
     return grid

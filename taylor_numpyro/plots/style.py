@@ -11,6 +11,7 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
+from matplotlib.legend import Legend
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import AutoLocator, MaxNLocator, NullFormatter
 
@@ -22,11 +23,15 @@ SHADES = ("#dbe9f4", "#b7d3e9", "#8db9dc", "#619ccb")  # from the outermost ribb
 DARK, ALERT = "#1f5a8c", "#b2182b"
 HALO = [withStroke(linewidth=1.8, foreground="white")]
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+BOUND: dict[str, Any] = {"color": "black", "linewidth": 1.2}
+STEP = (":", "intercept ± delta_f")
+HATCHED: dict[str, Any] = {"facecolor": "none", "edgecolor": "0.65", "hatch": "///", "linewidth": 0}
 _LOG_AXIS = 30  # a factor
 # In inches. A fixed layout draws twice as fast as one that Matplotlib solves for.
 _PANEL, _GAP, _TOP = (3.0, 1.9), (1.0, 0.85), 0.75
 _LETTER, _LINE = 0.09, 0.11  # in inches: a tick's letter, and the least room for a turned label
 _TEXT_LETTER = 0.07  # in inches, with the spaces
+_KEY_HANDLE, _KEY_LETTER = 0.6, 0.065  # in inches: a legend's entry without its text, and a letter
 _OVERHANG = 8  # letters of a y axis's name that fit above and below its panel
 _LONGEST = 25  # letters
 
@@ -96,8 +101,31 @@ def key(axes: np.ndarray, ours: bool) -> None:
     if not entries:
         return
     first = axes.flat[0]
-    place = {"loc": "upper center", "ncols": len(entries), "frameon": False} if ours else {}
-    (first.figure if ours else first).legend(entries.values(), entries, fontsize="small", **place)
+    if not ours:
+        as_typed(first.legend(entries.values(), entries, fontsize="small"))
+        return
+    figure = first.figure
+    inches = sum(_KEY_HANDLE + _KEY_LETTER * len(name) for name in entries)
+    n_rows = math.ceil(inches / (figure.bbox.width / figure.dpi))
+    place = {"loc": "upper center", "ncols": math.ceil(len(entries) / n_rows), "frameon": False}
+    as_typed(figure.legend(entries.values(), entries, fontsize="small", **place))
+
+
+def as_typed(legend: Legend) -> None:
+    """Keep a user's `$` in a legend a `$`."""
+    for text in legend.get_texts():
+        text.set(**AS_TYPED)
+
+
+def legend_entry(text: str, most: int) -> str:
+    """A user's text as a label. Matplotlib would leave out one that starts with an underscore."""
+    short = _shortened(text, most)
+    return f" {short}" if short.startswith("_") else short
+
+
+def dot_size(count: int) -> float:
+    """In points: smaller for more rows."""
+    return float(np.clip(40 / np.sqrt(count), 1.2, 4))
 
 
 def label(ax: Axes, title: str, x: str, y: str, x_ticks: int = 5) -> None:

@@ -19,10 +19,12 @@ from ..runtime import numerics
 from ..search.optimizer import Optimizer
 from ..surface.contours import surface_table, two_covariates
 from . import style
-from .panels import MAX_POINTS, draw_prediction
+from .panels import MAX_POINTS
 from .sheets import chosen_covariates
+from .slices import draw_prediction
 
 _HEIGHTS = LinearSegmentedColormap.from_list("heights", ["white", style.SHADES[-1]])
+_VEIL = (1, 1, 1, 0.6)  # a sheer white, on which the hatching shows
 _BEST: dict[str, Any] = {"marker": "*", "markersize": 11, "linestyle": "", "color": style.ALERT}
 _BEST |= {"markeredgecolor": "white", "markeredgewidth": 0.6, "clip_on": False, "zorder": 5}
 
@@ -37,7 +39,8 @@ def plot_surface(
 ) -> Axes:
     """Contours of f over the neighborhood, with the runs and the optimum's 50% and 90% regions.
 
-    It draws ``surface_table``, which has the arguments, onto ``ax`` or a new figure.
+    It draws ``surface_table``, which has the arguments, onto ``ax`` or a new figure. What is out
+    of scope is hatched. The runs are all the fitted ones, wherever their other inputs stood.
 
     >>> tn.plot_surface(idata, ["temperature", "price"], fixed={"bookings": 1200}).get_xlabel()
     'temperature'
@@ -49,12 +52,15 @@ def plot_surface(
     grid = table["across"], table["up"], table["mean"]
     filled = ax.contourf(*grid, levels=10, cmap=_HEIGHTS)
     ax.clabel(ax.contour(filled, colors=style.DARK, linewidths=0.6), fontsize="x-small")
+    if not table["in_scope"].all():
+        beyond = ax.contourf(*grid[:2], ~table["in_scope"], [0.5, 1.5], colors=[_VEIL])
+        beyond.set(**style.HATCHED | {"facecolor": _VEIL})
+        ax.fill_between([], [], label="out of scope", **style.HATCHED)
 
     rows = read_rows(fit, None, "raise").at_most(MAX_POINTS)
-    size = np.clip(40 / np.sqrt(len(rows)), 1.2, 4)
     look: dict[str, Any] = {
         "color": "black",
-        "markersize": size,
+        "markersize": style.dot_size(len(rows)),
         "markeredgewidth": 0,
         "clip_on": False,
     }
@@ -65,7 +71,7 @@ def plot_surface(
         ax.plot([], [], dashes, color=style.ALERT, label=f"{goal}, {level:.0%}")
     ax.plot(*table["recommended"].values, label="recommended", **_BEST)
     ax.legend(
-        fontsize="small", ncols=4, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.14)
+        fontsize="small", ncols=3, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.14)
     )
     held = [
         f"{n} {show(v) if n not in fit.model.labeled else v}"
@@ -104,9 +110,9 @@ def plot_profiles(
     lines = [read_slice(fit, name, at) for name in chosen_covariates(fit, covariates)]
     panels = style.flow_of_axes(axes, len(lines), 3)
     with numerics():
-        rows = read_rows(fit, None, "raise").at_most(MAX_POINTS)
+        fitted = read_rows(fit, None, "raise")
         for ax, line in zip(panels, lines, strict=True):
-            here = line.point[line.index]
+            here, rows = line.point[line.index], line.own(fitted).at_most(MAX_POINTS)
             draw_prediction(ax, line, line.table(line.limits(here, 0.05), "mu", 0, 0), "mu", rows)
             ax.axvline(here, color=style.ALERT, linewidth=1, linestyle="--", label="the point")
     limits = [end for ax in panels for end in ax.get_ylim()]

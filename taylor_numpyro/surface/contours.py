@@ -31,14 +31,14 @@ def surface_table(
     Args:
         idata: A result.
         covariates: Two names, across and up. By default, the first two that are not fixed.
-        goal: Which optimum to show. It is the best setting in this plane and neighborhood.
+        goal: Which optimum to show. It is the best setting in this plane that is in scope.
         fixed: Values for the other covariates, and levels. By default each is at its baseline or,
             if the neighborhood does not hold that, at the nearest edge.
 
     Returns:
-        ``mean``, mu at the mean of f, over (up, across). ``recommended`` over ``covariate``.
-        ``credibility`` over the finer grid (region_up, region_across): the optimum's 90% region is
-        where it is under 0.9.
+        ``mean``, mu at the mean of f, and ``in_scope`` over (up, across). ``recommended`` over
+        ``covariate``. ``credibility`` over the finer grid (region_up, region_across): the
+        optimum's 90% region is where it is under 0.9.
 
     >>> tn.surface_table(idata, ["temperature", "price"])["mean"].dims
     ('up', 'across')
@@ -54,11 +54,13 @@ def surface_table(
         grid, f = np.linspace(landscape.box[0], landscape.box[1], _POINTS), landscape.polynomial
         points = np.stack(np.meshgrid(*grid.T[order]), axis=-1)[..., order]
         mean = landscape.mu(design_matrix(points, f.order) @ f.coefficients.mean(axis=0))
+        in_scope = landscape.in_scope(landscape.values(points))
         optima = landscape.point(best["location"].values.reshape(-1, 2))
         region, credibility = _credibility(optima, landscape.box)
     (across, up), (fine_across, fine_up) = (landscape.values(u).T[order] for u in (grid, region))
     variables = {
         "mean": (("up", "across"), mean),
+        "in_scope": (("up", "across"), in_scope),
         "credibility": (("region_up", "region_across"), credibility.transpose(order[::-1])),
         "recommended": best["recommended"].sel(covariate=pair),
     }

@@ -54,7 +54,7 @@ def test_what_is_out_of_scope_is_hatched(ice_cream):
 
 def test_dots_keep_their_residuals_on_the_slice(ice_cream):
     data = tn.datasets.ice_cream()
-    x, y = line_named(tn.plot_prediction(ice_cream, "price"), "observed").get_data()
+    x, y = line_named(tn.plot_prediction(ice_cream, "price"), "adjusted").get_data()
     on_slice = {"price": x, "temperature": 75, "bookings": 1000}
     here, there = (
         tn.predict(ice_cream, at)["mu"].mean(["chain", "draw"]) for at in (on_slice, data)
@@ -232,6 +232,9 @@ def test_a_long_level_keeps_the_title_within_its_own_panel():
         tn.ContainmentPrior((-3, 3), 3, sigma=3),
         categoricals={"machine": tn.Categorical(levels[0], 3)},
     )
-    ax = tn.plot_retrodictive(tn.fit(model, data | {"machine": levels * 30}))[1, 0]
-    assert ax.get_title("right").endswith("flood")
+    idata = tn.fit(model, data | {"machine": levels * 30})
+    figure = tn.plot_retrodictive(idata)[1, 0].figure
+    assert figure.legends[0].get_window_extent().width < figure.bbox.width
+    ax = tn.plot_profiles(idata, {"machine": levels[0]})[0]
+    assert ax.get_title("right").endswith("flood, pressure 0")
     assert ax._right_title.get_window_extent().width < 1.1 * ax.bbox.width

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import taylor_numpyro as tn
 from tests.objectives import TUNED
-from tests.surfaces import fitted, flat
+from tests.surfaces import fitted, flat, helicopters
 
 
 def line(ax, label):
@@ -49,3 +49,15 @@ def test_a_search_shows_its_baselines_boxes_and_runs():
     assert_allclose(line(left, "baselines"), search.path["baseline"][["x2", "x1"]])
     assert_allclose(left.collections[0].get_paths()[0].vertices[[0, 2]], [[7, 1], [9, 3]])
     assert_allclose(right.lines[0].get_ydata(), search.runs["y"])
+
+
+def test_a_surface_is_hatched_outside_the_sphere_of_a_composite_design():
+    idata = helicopters()[0].isel(draw=slice(50))
+    table = tn.surface_table(idata, ["A", "R"])
+    points = np.stack(np.meshgrid(table["across"], table["up"]), axis=-1)
+    radius = np.linalg.norm((points - [12.4, 2.52]) / [0.6, 0.26], axis=-1)
+    ax = tn.plot_surface(idata, ["A", "R"])
+    hatched = next(each for each in ax.collections if each.get_hatch())
+    assert table["in_scope"].values[radius <= 2].all()
+    assert not table["in_scope"].values[radius > 2.05].any()
+    assert hatched.get_paths()[0].contains_points([[13.5, 3], [13, 2.78]]).tolist() == [True, False]
