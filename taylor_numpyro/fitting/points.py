@@ -16,7 +16,7 @@ from ..results.arrays import Fit, as_index
 from ..results.batch import Batch, read_batch
 from ..results.container import Result
 from ..results.layout import is_batch, read_result
-from ..runtime import map_threads, progress_bar
+from ..runtime import map_threads, numerics, progress_bar
 from .groups import find_groups, read_groups
 from .members import member
 from .scope import scope_of
@@ -86,11 +86,13 @@ def read_points(idata: Result, data: Any, missing: str, seed: int = 0, **options
         if data is None:
             data = model.baseline
         table = read_table(model, data, response=False, missing=missing, **options)
-        in_scope, beyond = scope_of(source, table)
+        with numerics():
+            in_scope, beyond = scope_of(source, table)
         points = Points(source, table, in_scope, seed)
     else:
         table, owners, in_scope = _owned(source, data, missing, options)
-        in_scope &= _within_limits(source, owners, table)
+        with numerics():
+            in_scope &= _within_limits(source, owners, table)
         points = Points(source, table, in_scope, seed, owners)
         beyond = "their group" if source.dim == "group" else _BEYOND_BASELINES
     if not points.in_scope.all():
