@@ -10,7 +10,7 @@ from .reduction import Reduction, along
 
 _FACTORS = (10, 100)  # A bound that is far too tight still holds a term when 10 times as wide.
 _MOVED = 1.28  # posterior sds: out of the central 80% interval, which is the widest that is drawn
-_STRETCHED = 2  # as a ratio of sds
+_STRETCHED = 1.5  # as a ratio of sds: a 90% interval that much too narrow covers 73%
 _ALARM = 0.04  # the most that chance moves a fit whose truth is from the prior, if rows span a step
 _SHORT = 0.5  # of a step
 

@@ -29,8 +29,8 @@ def test_the_flag_marks_the_fits_that_a_refit_with_wider_bounds_moves(seed):
     before, after = (tn.summary(each).loc[:, ["alpha", "beta1[x]"], :] for each in (tight, wide))
     moves = ((after["mean"] - before["mean"]).abs() / before["sd"]).groupby("baseline").max()
     stretches = (after["sd"] / before["sd"]).groupby("baseline").max()
-    assert sensitive(tight)[(moves > 1.45) | (stretches > 2.15)].all()
-    assert not sensitive(tight)[(moves < 1.1) & (stretches < 1.85)].any()
+    assert sensitive(tight)[(moves > 1.45) | (stretches > 1.65)].all()
+    assert not sensitive(tight)[(moves < 1.1) & (stretches < 1.35)].any()
     assert 0 < sensitive(tight).sum() < 17
 
 
