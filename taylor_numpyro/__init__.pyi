@@ -1,7 +1,11 @@
 # The public names. Each is imported when it is first used.
 
 from . import datasets
-from .checks.batch import baseline_table
+from .batch.baselines import baseline_grid, fit_baselines
+from .batch.groups import fit_groups
+from .batch.members import select
+from .batch.widths import choose_half_width
+from .checks.batch_tables import baseline_table
 from .checks.binned import binned_table
 from .checks.calibration import calibration_table
 from .checks.check import check
@@ -10,6 +14,8 @@ from .checks.histogram import histogram_table
 from .checks.prediction import prediction_table
 from .checks.relevance import relevance, relevance_table
 from .checks.terms import term_table
+from .designs.classical import box_behnken_design, composite_design, factorial_design
+from .designs.next_runs import next_runs
 from .errors import (
     BatchWarning,
     ConvergenceWarning,
@@ -20,20 +26,12 @@ from .errors import (
     TaylorWarning,
     UnidentifiedWarning,
 )
-from .fitting.baselines import baseline_grid, fit_baselines
-from .fitting.comparison import compare
+from .families.continuous import LogNormal, Normal, StudentT
+from .families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
 from .fitting.embedding import numpyro_model, sample_polynomial
 from .fitting.fit import fit
-from .fitting.groups import fit_groups
-from .fitting.members import select
-from .fitting.pointwise import with_log_likelihood, with_predictive
-from .fitting.predict import predict
-from .fitting.prior import sample_prior
-from .fitting.slopes import slopes
-from .fitting.widths import choose_half_width
+from .fitting.sample_prior import sample_prior
 from .model.categorical import Categorical
-from .model.continuous import LogNormal, Normal, StudentT
-from .model.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
 from .model.covariate import Covariate
 from .model.hierarchy import Hierarchy
 from .model.prior import ContainmentPrior
@@ -48,6 +46,10 @@ from .polynomial.design import design_matrix
 from .polynomial.expansion import expand
 from .polynomial.polynomial import Polynomial
 from .polynomial.tensors import from_tensor, to_tensor
+from .prediction.comparison import compare
+from .prediction.pointwise import with_log_likelihood, with_predictive
+from .prediction.predict import predict
+from .prediction.slopes import slopes
 from .results.layout import posterior_polynomial
 from .results.storage import load, save
 from .results.summary import summary
@@ -55,8 +57,6 @@ from .search.drivers import maximize, minimize
 from .search.optimizer import Optimizer
 from .surface.best import best_setting
 from .surface.contours import surface_table
-from .surface.designs import box_behnken_design, composite_design, factorial_design
-from .surface.next_runs import next_runs
 from .surface.paths import ascent_path
 from .surface.questions import contrast, inverse_predict
 from .surface.stationary import canonical_analysis, stationary_point

@@ -15,7 +15,7 @@ from typing import Literal
 
 import numpy as np
 
-from .model import arguments
+from . import arguments
 from .polynomial.arrays import as_float
 from .polynomial.polynomial import Polynomial
 from .runtime import Array

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import taylor_numpyro as tn
-from taylor_numpyro.fitting import chunking, options
+from taylor_numpyro.batch import chunking
+from taylor_numpyro.fitting import options
 from tests.batches import WINDOWS, draws_of, flags_of, wave, wave_model
 from tests.processes import finish, started
 
@@ -79,6 +80,6 @@ def test_chunks_follow_the_memory_that_a_device_reports(monkeypatch, stats, n_ch
         plans.append(plan(batch, fits, SimpleNamespace(**vars(settings) | {"devices": [device]})))
         return plans[-1]
 
-    monkeypatch.setattr("taylor_numpyro.fitting.batch.plan_chunks", as_reported)
+    monkeypatch.setattr("taylor_numpyro.batch.run.plan_chunks", as_reported)
     assert not any(flags_of(tn.fit_baselines(wave_model(), wave(), **WINDOWS, device="cpu")))
     assert len(plans[0][0]) == n_chunks

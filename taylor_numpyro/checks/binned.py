@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..fitting.pointwise import conditions
-from ..model import arguments
+from .. import arguments
 from ..model.covariate import Covariate
 from ..model.labels import Levels, distinct_labels, label_text
+from ..prediction.pointwise import conditions
 from ..results.container import Result
 from ..runtime import numerics
 from .replicates import Replicates, read_replicates

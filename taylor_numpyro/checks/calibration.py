@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..model import arguments
-from ..model.counts import Bernoulli
+from .. import arguments
+from ..families.counts import Bernoulli
 from ..results.container import Result
 from ..runtime import numerics
 from .binned import binned

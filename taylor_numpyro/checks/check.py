@@ -4,17 +4,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..batch.members import member
 from ..diagnostics.convergence import MIN_ESS, convergence, e_fmi
 from ..diagnostics.examination import examine
 from ..diagnostics.order import columns_tried
-from ..fitting.doubts import convergence_faults
-from ..fitting.members import member
+from ..fitting.warnings import convergence_faults
 from ..results.arrays import Fit
 from ..results.batch import read_batch
 from ..results.container import Result
 from ..results.layout import is_batch, read_result
 from ..runtime import numerics
-from .batch import verdict_table
+from .batch_tables import verdict_table
 from .held_out import held_out_verdicts
 from .prior_verdict import prior_verdict
 from .report import Report, Verdict

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from ..model import arguments
+from .. import arguments
 from ..model.regression import TaylorRegression
 from ..polynomial.design import design_of
 from ..results.container import Result

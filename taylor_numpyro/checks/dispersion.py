@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..diagnostics.working import SOFTENING
-from ..fitting.pointwise import conditions, location, predictive_stream, responses
+from ..linear.working import SOFTENING
+from ..prediction.pointwise import conditions, location, predictive_stream, responses
 from .report import Verdict, chance_among
 from .rows import Rows
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..diagnostics.order import model_basis, scaled
-from ..diagnostics.working import SOFTENING
-from ..fitting.scope import scope_of
+from ..linear.working import SOFTENING
+from ..prediction.scope import scope_of
 from .replicates import Replicates
 from .report import Verdict, chance_among, deferred
 from .rows import Rows

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..model import arguments
+from .. import arguments
 from ..results.container import Result
 from ..runtime import numerics
 from .replicates import Replicates, read_replicates

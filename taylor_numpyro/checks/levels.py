@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from ..model.table import Table
+from ..data.table import Table
 
 MAX_CURVES = 30
 

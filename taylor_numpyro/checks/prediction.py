@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..fitting.pointwise import location, predictive_stream
-from ..fitting.predict import quantiles_at
-from ..fitting.scope import scope_of
-from ..model import arguments
+from .. import arguments
+from ..data.table import Table, read_setting
 from ..model.covariate import Covariate
-from ..model.table import Table, read_setting
+from ..prediction.pointwise import location, predictive_stream
+from ..prediction.predict import quantiles_at
+from ..prediction.scope import scope_of
 from ..results.arrays import Fit
 from ..results.container import Result
 from ..results.layout import read_result

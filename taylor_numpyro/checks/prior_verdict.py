@@ -2,20 +2,20 @@
 
 import numpy as np
 
+from ..arguments import listing
+from ..data.table import Table
 from ..diagnostics.examination import Findings
 from ..diagnostics.order import MAX_NEW_TERMS
-from ..diagnostics.reduction import Reduction, reduce, triangle
 from ..diagnostics.sensitivity import moments, moved_by_wider_bounds, widened
 from ..fitting.conflicts import prior_faults
-from ..fitting.pointwise import location
 from ..fitting.units import StandardUnits
-from ..model.arguments import listing
-from ..model.table import Table
+from ..linear.reduction import Reduction, reduce, triangle
 from ..polynomial.design import monomials
 from ..polynomial.terms import count_terms
+from ..prediction.pointwise import location
 from ..results.arrays import Fit
 from ..sampling.marginal import tabulate
-from ..sampling.strain import evidence_of
+from ..sampling.scale_conflict import evidence_of
 from .report import Verdict, deferred
 from .rows import Rows
 
@@ -29,11 +29,11 @@ def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) 
     """The verdict on the fitted rows. ``findings`` are those on ``rows``."""
     fit = rows.fit
     if fit.model.plain:
-        reduction, strains = _plain_reduction(fit), np.empty(0)
+        reduction, scale_conflicts = _plain_reduction(fit), np.empty(0)
     else:
-        reduction, _, strains = evidence_of(StandardUnits(fit.table).general)
+        reduction, _, scale_conflicts = evidence_of(StandardUnits(fit.table).general)
     influence = _influence(fit, reduction)
-    if not (faults := prior_faults(fit.model, reduction, strains)):
+    if not (faults := prior_faults(fit.model, reduction, scale_conflicts)):
         return _sensitivity_verdict(fit, reduction, influence)
     verdict = Verdict("fail", f"The data contradict it: {faults} {influence}")
     causes = [name for name in ("order", "tails") if verdicts[name].status == "fail"]

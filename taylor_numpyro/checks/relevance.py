@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..model import arguments
+from .. import arguments
+from ..data.table import read_setting
 from ..model.regression import TaylorRegression
-from ..model.table import read_setting
 from ..polynomial.terms import Terms
 from ..results.arrays import SAMPLE_DIMS, Fit, as_index
 from ..results.container import Result

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..fitting.pointwise import location, predictive_stream, responses
+from ..prediction.pointwise import location, predictive_stream, responses
 from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import chunks, map_threads

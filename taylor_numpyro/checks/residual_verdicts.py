@@ -2,7 +2,7 @@
 
 from ..diagnostics import noise, order
 from ..diagnostics.examination import Findings, lone_cause
-from ..model.continuous import Normal
+from ..families.continuous import Normal
 from ..model.printing import term_in_words
 from ..model.regression import TaylorRegression
 from .dispersion import Dispersion
@@ -177,7 +177,7 @@ def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
     )
 
 
-def _scatter(scatter: noise.Scatter | None, model: TaylorRegression) -> Verdict:
+def _scatter(scatter: noise.ScatterTrend | None, model: TaylorRegression) -> Verdict:
     if scatter is None:
         return Verdict("skipped", "No covariate varies.")
     if not scatter.found:
@@ -209,7 +209,9 @@ def _scatter(scatter: noise.Scatter | None, model: TaylorRegression) -> Verdict:
     )
 
 
-def _scatter_step(model: TaylorRegression, found: noise.Scatter, column: str | None = None) -> str:
+def _scatter_step(
+    model: TaylorRegression, found: noise.ScatterTrend, column: str | None = None
+) -> str:
     if model.scatter:
         return f"name {column!r} in the Scatter" if column else "raise its order in the Scatter"
     named = f", covariates=[{column!r}]" if column else ""

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .. import arguments
+from ..data.columns import label_codes, read_labels
+from ..data.reading import read_table
+from ..data.table import Table
 from ..diagnostics.examination import ROUNDING
 from ..diagnostics.order import Data, Stated
-from ..fitting.pointwise import conditions, location
 from ..fitting.units import StandardUnits
-from ..model import arguments
-from ..model.columns import label_codes, read_labels
-from ..model.reading import read_table
-from ..model.table import Table
+from ..prediction.pointwise import conditions, location
 from ..results.arrays import Fit
 
 

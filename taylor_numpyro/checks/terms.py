@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from ..model import arguments
+from .. import arguments
 from ..model.parameters import priors_of
 from ..model.prior import NORMAL_BOUND
 from ..model.regression import TaylorRegression

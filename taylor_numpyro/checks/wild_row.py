@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ..data.table import Table
 from ..diagnostics.noise import MIN_SPARE
-from ..diagnostics.working import SOFTENING, Working
+from ..families.family import Family
 from ..fitting.units import StandardUnits, standard_arrays
-from ..model.family import Family
-from ..model.table import Table
+from ..linear.working import SOFTENING, Working
 from ..sampling.general import mode_of
 from .report import Verdict, deferred
 from .rows import Rows

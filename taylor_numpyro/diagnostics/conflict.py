@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtri, stdtrit
 
-from .reduction import Reduction, along
+from ..linear.reduction import Reduction, along
 
 _TERM_ALARM, _NOISE_ALARM = 0.01, 0.004  # chances of a false alarm, for a truth from the prior
 _NEARLY_CANCELLED = 1e-3  # as a copy of a column does that was rounded to a few digits

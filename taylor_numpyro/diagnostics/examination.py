@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from . import dependence, noise
+from .lack_of_fit import LackOfFit, lack_of_fit
 from .order import Climb, Data, climb, scaled
-from .replicates import LackOfFit, lack_of_fit
 
 # Higher terms soak up a drift, so its correlation comes out low and they look more needed.
 _CAUTION = 20
@@ -27,7 +27,7 @@ class Findings(NamedTuple):
     climb: Climb
     lack_of_fit: LackOfFit  # at the order that the climb reached
     noiseless: bool
-    scatter: noise.Scatter | None  # along the covariates, the fitted value, then any levels
+    scatter: noise.ScatterTrend | None  # along the covariates, the fitted value, then any levels
     tails: noise.Tails | None
     dependence: list[dependence.Dependence]
     cleaned: np.ndarray  # y with its outliers pulled in, for a plain model

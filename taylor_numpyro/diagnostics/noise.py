@@ -32,7 +32,7 @@ class Sizes(NamedTuple):
         return self._replace(squares=self.squares * scale[self.rows] ** 2)
 
 
-class Scatter(NamedTuple):
+class ScatterTrend(NamedTuple):
     """The noise's strongest trend along any of some variables."""
 
     p: float
@@ -81,7 +81,7 @@ def tails(found: Sizes, heaviest: float) -> Tails:
     return Tails(p, 1 / _INVERSE_NU[best], inflation, int(found.rows[farthest]), distance)
 
 
-def scatter(found: Sizes, variables: np.ndarray) -> Scatter | None:
+def scatter(found: Sizes, variables: np.ndarray) -> ScatterTrend | None:
     """Test a constant scale against log-linear trends along variables (V, n), and bends."""
     straight = np.clip(standardized(variables), -2.5, 2.5)
     two_valued = np.all(
@@ -100,7 +100,7 @@ def scatter(found: Sizes, variables: np.ndarray) -> Scatter | None:
         squares = found.times(1 / scale).squares
         p, at, slope = _best_trend(squares, shapes[:, found.rows], penalty, found.worth)
         ratio = np.exp(slope * np.ptp(shapes[at]))
-        trend = Scatter(p, int(tried[at] % len(variables)), bool(bent[at]), ratio, scale)
+        trend = ScatterTrend(p, int(tried[at] % len(variables)), bool(bent[at]), ratio, scale)
         first = first or trend
         if not trend.found:
             break

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from ..model.table import Table
-from .reduction import Reduction, along
+from ..data.table import Table
+from ..linear.reduction import Reduction, along
 
 _FACTORS = (10, 100)  # A bound that is far too tight still holds a term when 10 times as wide.
 _MOVED = 1.28  # posterior sds: out of the central 80% interval, which is the widest that is drawn

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from ..model.boxes import Boxes
-from ..model.table import Table
+from ..data.boxes import Boxes
+from ..data.table import Table
+from ..linear.reduction import triangle_of
 from ..polynomial.design import monomials
 from ..polynomial.terms import terms_of
-from .reduction import triangle_of
 from .residuals import orthonormal, robust_fit
 
 EXTRA_ORDERS = 2
@@ -26,7 +26,7 @@ _BIASED = 0.5  # standard errors, at which a 90% interval covers 86% of the time
 _RIDGE = 1e-7  # on columns of size 1, since those of discrete covariates repeat one another
 _ROUNDING = 1e3 * np.finfo(float).eps
 
-Rows = tuple[int, np.ndarray, np.ndarray, np.ndarray]
+WindowRows = tuple[int, np.ndarray, np.ndarray, np.ndarray]
 """A window's number, its offsets (M, n), its response, and its columns for any levels (E, n)."""
 
 
@@ -37,7 +37,7 @@ class Growing:
         self.dx, self.y, self.levels = table.dx(), table.outcome(), table.other_columns()
         self.boxes = Boxes(self.dx, typical)
 
-    def about(self, center: np.ndarray, ladder: np.ndarray) -> Iterator[Rows]:
+    def about(self, center: np.ndarray, ladder: np.ndarray) -> Iterator[WindowRows]:
         """The windows of those among some rising half-widths (K, M) that add any rows."""
         count = 0
         for index, half_width in enumerate(ladder):
@@ -80,7 +80,7 @@ class Truncation:
         self.powers = np.flatnonzero(pure)
         self.min_rows = len(self.kept) + SPARE_ROWS
 
-    def choose(self, windows: Iterable[Rows]) -> Choice | None:
+    def choose(self, windows: Iterable[WindowRows]) -> Choice | None:
         """The best of some growing windows.
 
         None if no window has enough distinct rows to judge.
@@ -94,7 +94,7 @@ class Truncation:
                     break
         return self._widest_safe(usable) if usable and not np.isnan(usable[-1].p) else None
 
-    def is_biased(self, windows: Iterator[Rows]) -> bool:
+    def is_biased(self, windows: Iterator[WindowRows]) -> bool:
         """Whether the first of some growing windows is biased by terms that later ones show."""
         if not (first := self._fit(next(windows), self.n_own)):
             return False
@@ -105,7 +105,7 @@ class Truncation:
                     return bool(np.abs(bias).max() > _BIASED)
         return False
 
-    def _fit(self, rows: Rows, min_rows: int) -> _Window | None:
+    def _fit(self, rows: WindowRows, min_rows: int) -> _Window | None:
         index, dx, y, levels = rows
         levels = levels[levels.any(axis=1)]
         if len(y) < min_rows + len(levels):

@@ -1,1 +1,1 @@
-"""The public computations, which join tables, samplers and results."""
+"""One fit: its options, its units and its warnings."""

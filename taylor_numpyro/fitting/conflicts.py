@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import listing
 from ..diagnostics import conflict
-from ..diagnostics.reduction import Reduction
-from ..model.arguments import listing
+from ..families.family import HALF_NORMAL_BOUND
+from ..linear.reduction import Reduction
 from ..model.parameters import priors_of
 from ..model.printing import show, span
-from ..model.prior import HALF_NORMAL_BOUND
 from ..model.regression import TaylorRegression
 
 
-def _strain_fault(model: TaylorRegression, place: int, strain: float) -> str:
+def _scale_fault(model: TaylorRegression, place: int, wanted: float) -> str:
     layout, name, priors = model.parameters, model.parameters.names[place], priors_of(model)
-    estimate, enough = priors.mean[place] + strain * priors.scale[place], _round_up(abs(strain))
+    estimate, enough = priors.mean[place] + wanted * priors.scale[place], _round_up(abs(wanted))
     found = f"the data put {name} near {estimate:.3g}"
     if place < layout.family.stop:
         bound = HALF_NORMAL_BOUND * priors.scale[place]
@@ -26,7 +26,7 @@ def _strain_fault(model: TaylorRegression, place: int, strain: float) -> str:
     return f"In `{part}`, {found}, past its bound; one {enough:g} times as wide would do."
 
 
-def prior_faults(model: TaylorRegression, reduction: Reduction, strains: Any = ()) -> str:
+def prior_faults(model: TaylorRegression, reduction: Reduction, scale_conflicts: Any = ()) -> str:
     """All the faults, or nothing."""
     priors, faults = model.priors, []
     moves = defaultdict(list)
@@ -74,7 +74,10 @@ def prior_faults(model: TaylorRegression, reduction: Reduction, strains: Any = (
             f"sigma={_round_up(2 * ceiling):g} would do, unless the scatter comes from outliers "
             "or from too low an order."
         )
-    faults += [_strain_fault(model, at, strains[at]) for at in np.flatnonzero(strains).tolist()]
+    faults += [
+        _scale_fault(model, at, scale_conflicts[at])
+        for at in np.flatnonzero(scale_conflicts).tolist()
+    ]
     return " ".join(faults)
 
 

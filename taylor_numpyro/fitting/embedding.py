@@ -8,16 +8,16 @@ import numpy as np
 import numpyro
 from numpyro import handlers
 
-from ..model import arguments
-from ..model.columns import column_names
-from ..model.continuous import nu_from_inverse
+from .. import arguments
+from ..data.columns import column_names
+from ..data.reading import fitted_neighborhood, read_table
+from ..data.table import at_reference
+from ..families.continuous import nu_from_inverse
 from ..model.covariate import Covariate
 from ..model.density import Arrays, predictor, sample_point
 from ..model.parameters import priors_of
 from ..model.prior import ContainmentPrior
-from ..model.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression, bare_model, require_levels, require_model
-from ..model.table import at_reference
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import count_terms
 from ..runtime import Array

@@ -3,14 +3,14 @@
 import warnings
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..model import arguments
-from ..model.reading import fitted_neighborhood, read_table
+from .. import arguments
+from ..data.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression
 from ..runtime import numerics, random_stream
 from ..sampling.problem import Draws
-from .doubts import doubts
 from .options import read_settings, require_draw_memory, sampler_for
 from .units import StandardUnits, in_user_units, table_checksum
+from .warnings import warnings_about
 
 if TYPE_CHECKING:
     from ..results.container import Result
@@ -69,7 +69,7 @@ def fit(
         delivered: list[Draws] = []
         sampler_for(model)([units.problem], [rng], settings, delivered.append)
         found = delivered[0]
-        found_doubts = doubts(table, units.problem, found)
+        to_give = warnings_about(table, units.problem, found)
         values = in_user_units(found.values, [units], out=found.values)[0]
     from ..results.arrays import Fit
     from ..results.layout import build_result
@@ -77,6 +77,6 @@ def fit(
     stats = {} if found.exact[0] else {name: each[0] for name, each in found.stats.items()}
     ran = "exact" if found.exact[0] else "nuts"
     result = build_result(Fit(table, table.positions, neighborhood, values, stats, ran))
-    for doubt in found_doubts:
-        warnings.warn(doubt, stacklevel=2)
+    for warning in to_give:
+        warnings.warn(warning, stacklevel=2)
     return result

@@ -5,9 +5,9 @@ from typing import Any
 
 import jax
 
+from .. import arguments
+from ..families.continuous import Normal
 from ..forks import require_working_jax
-from ..model import arguments
-from ..model.continuous import Normal
 from ..model.regression import TaylorRegression, require_model
 from ..runtime import require_memory
 from ..sampling.general import sample_general

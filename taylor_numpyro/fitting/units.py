@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics.working import Working
+from ..data.table import Table
+from ..families.serial import Series
+from ..linear.working import Working
 from ..model.density import Arrays, Point
 from ..model.parameters import GROUP_SD, priors_of
 from ..model.printing import show
-from ..model.serial import Series
-from ..model.table import Table
 from ..runtime import checksum, chunks, map_threads, require_memory
 from ..sampling.problem import General, Problem, require_moderate
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import arguments
+from .. import arguments
 from .labels import Levels, label_text, listed_labels
 
 Bound = float | Mapping[Any, float]

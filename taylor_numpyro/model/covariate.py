@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
+from .. import arguments
+from ..arguments import TIMES, time_error
 from ..runtime import Array
-from . import arguments
-from .cells import TIMES, time_error
 
 
 class Transform(NamedTuple):

@@ -8,11 +8,11 @@ import numpyro
 from numpyro import distributions as dist
 from numpyro.infer.util import log_density
 
+from ..families.continuous import nu_from_inverse
+from ..families.family import Family, Given
 from ..polynomial.arrays import namespace
 from ..runtime import Array
-from .continuous import nu_from_inverse
 from .correlation import Root, correlations, root_of, scores_of, times
-from .family import Family, Given
 from .parameters import GROUP_CORR, GROUP_EFFECT, GROUP_SD
 
 _handlers = threading.RLock()  # NumPyro's stack of them is process-wide, and any thread may trace.

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import arguments
+from .. import arguments
 from .correlation import pairs_of
 from .labels import Levels, listed_labels
 from .prior import by_term

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from . import arguments
+from .. import arguments
 
 _SURE_DIGITS = 15  # Float64 keeps this many through a little arithmetic. R's `factor` agrees.
 _LONGEST_FLOAT32 = 12  # characters; a longer number that float32 holds exactly was cast from it

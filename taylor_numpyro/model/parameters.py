@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..families.family import HALF_NORMAL_BOUND
 from . import correlation
-from .prior import HALF_NORMAL_BOUND
 
 if TYPE_CHECKING:
     from .regression import TaylorRegression

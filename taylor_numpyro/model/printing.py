@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from ..families.family import HALF_NORMAL_BOUND
 from .categorical import Bound
 from .covariate import Covariate
 from .hierarchy import TYPICAL
 from .parameters import priors_of
-from .prior import HALF_NORMAL_BOUND, NORMAL_BOUND
+from .prior import NORMAL_BOUND
 
 if TYPE_CHECKING:
     from .regression import TaylorRegression

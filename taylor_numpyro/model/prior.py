@@ -6,10 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from . import arguments
+from .. import arguments
 
 NORMAL_BOUND = 2.33  # standard deviations, with 1% of a normal beyond them on each side
-HALF_NORMAL_BOUND = 2.58  # scales, with 1% of a half-normal beyond them
 
 Threshold = float | tuple[float, float]
 

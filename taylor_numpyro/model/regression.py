@@ -8,17 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from .. import arguments
+from ..families.continuous import Normal, StudentT
+from ..families.family import HALF_NORMAL_BOUND, Family
+from ..families.names import FAMILIES, as_family
 from ..polynomial.terms import Terms
-from . import arguments
 from .categorical import Categorical, LevelTerm, level_terms
-from .continuous import Normal, StudentT
 from .covariate import Covariate
-from .families import FAMILIES, as_family
-from .family import Family
 from .hierarchy import Hierarchy
 from .parameters import Parameters
 from .printing import describe
-from .prior import HALF_NORMAL_BOUND, ContainmentPrior, Threshold, threshold
+from .prior import ContainmentPrior, Threshold, threshold
 from .rules import require_columns, require_consistent
 from .scatter import Scatter
 from .selection import chosen_terms, read_terms, term_indices
@@ -216,7 +216,9 @@ class TaylorRegression:
     @functools.cached_property
     def scales(self) -> dict[str, float]:
         """Those of the half-normal priors of the family's own parameters."""
-        bounds: Any = {name: self.family.bound(name, self.prior) for name in self.family.parameters}
+        bounds: Any = {
+            name: self.family.bound(name, self.prior.sigma) for name in self.family.parameters
+        }
         return {name: bound / HALF_NORMAL_BOUND for name, bound in bounds.items()}
 
     @property

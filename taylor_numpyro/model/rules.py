@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .arguments import listing
+from ..arguments import listing
+from ..families.continuous import Normal
+from ..families.family import MAX_LINKED
 from .categorical import Categorical
-from .continuous import Normal
 from .covariate import Covariate
-from .family import MAX_LINKED
 from .hierarchy import Hierarchy
 from .selection import MAX_TERMS
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from . import arguments
+from .. import arguments
 from .prior import ContainmentPrior, Threshold
 
 

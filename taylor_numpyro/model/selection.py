@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from .. import arguments
 from ..polynomial.terms import Terms, count_terms, terms_of
-from . import arguments
 
 MAX_TERMS = 2000
 MAX_ORDER = 100

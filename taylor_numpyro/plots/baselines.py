@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ..checks.batch import chosen_terms, derivatives, varying
-from ..model import arguments
+from .. import arguments
+from ..checks.batch_tables import chosen_terms, derivatives, varying
 from ..model.covariate import Covariate
 from ..results.batch import Batch, read_batch
 from ..results.container import Result

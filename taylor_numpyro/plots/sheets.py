@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from .. import arguments
 from ..checks.binned import binned
 from ..checks.calibration import calibration
 from ..checks.containment import containment_table, read_range
@@ -15,9 +16,8 @@ from ..checks.levels import inputs_to_split
 from ..checks.prediction import Slice, read_slice
 from ..checks.replicates import MOST, Replicates
 from ..checks.rows import Rows, read_rows
-from ..model import arguments
+from ..data.table import at_reference, read_setting
 from ..model.printing import show
-from ..model.table import at_reference, read_setting
 from ..results.arrays import Fit
 from ..results.container import Result
 from ..results.layout import read_result

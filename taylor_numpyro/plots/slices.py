@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from ..arguments import listing
 from ..checks.containment import step_bound
 from ..checks.prediction import Slice
 from ..checks.rows import Rows
-from ..model.arguments import listing
+from ..data.table import read_setting
 from ..model.printing import described_setting
-from ..model.table import read_setting
 from . import style
 
 # Okabe and Ito's colors, which the color-blind can tell apart; the markers do so in grayscale.

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 
+from ..arguments import listing
 from ..checks.prediction import read_slice
 from ..checks.rows import read_rows
-from ..model.arguments import listing
 from ..model.printing import show
 from ..results.container import Result
 from ..results.layout import read_result

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.table import Table
 from ..model.correlation import root_of, scores_of, times
 from ..model.hierarchy import TYPICAL
 from ..model.parameters import GROUP_EFFECT, GROUP_SD
 from ..model.regression import TaylorRegression
-from ..model.table import Table
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import count_terms
 from ..runtime import checksum, random_stream, require_memory

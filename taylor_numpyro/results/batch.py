@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.windows import Windows
 from ..model.regression import TaylorRegression
-from ..model.windows import Windows
 from . import layout
 from .arrays import SAMPLE_DIMS
 from .container import Result, pack

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..data.table import Table
 from ..model.parameters import LINEAR_DIM
 from ..model.regression import TaylorRegression
-from ..model.table import Table
 from ..polynomial.polynomial import Polynomial
 from ..runtime import chunks, map_threads
 from .arrays import PRIOR, SAMPLE_DIMS, Fit, as_index

@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
+from .. import arguments
 from ..diagnostics.convergence import convergence
-from ..model import arguments
 from ..model.regression import TaylorRegression
 from ..runtime import chunks, map_threads
 from .arrays import SAMPLE_DIMS, Fit

@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from ..diagnostics.blocks import Blocks
-from ..diagnostics.reduction import triangle_of
-from ..model.continuous import Normal
+from ..families.continuous import Normal
+from ..linear.blocks import Blocks
+from ..linear.reduction import triangle_of
 from .problem import General
 
 

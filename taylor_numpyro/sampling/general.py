@@ -9,21 +9,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..families.family import Family
 from ..model.correlation import times
 from ..model.density import Arrays, Point, log_posterior, noise_floor
-from ..model.family import Family
 from ..model.parameters import GROUP_CORR, GROUP_EFFECT, GROUP_SD
 from ..runtime import Array, chunks, map_streams, padded_length
 from .borders import Borders, borders_of, log_share
 from .chains import Run
 from .compression import compressed
 from .folding import choose_modes, folded_target, mode_masses
-from .ladder import rung_for_rows, sample_each
 from .laplace import Laplace
 from .problem import Deliver, Draws, General, Settings
+from .retries import rung_for_rows, sample_each
+from .scale_conflict import evidence
 from .scale_modes import Summit, find_modes
 from .scales import Conditional
-from .strain import evidence
 from .transport import Effects, Transport, transport_of
 
 _UNFOLDED_VALUES = 2**16
@@ -104,7 +104,7 @@ class _Posterior:
         self.laplace = laplace = Laplace(self.problem)
         summits = find_modes(laplace)
         self.modes, self.center = _modes(laplace, summits), summits[0].peak.center
-        self.reduction, self.sigma, self.strains = evidence(laplace, summits)
+        self.reduction, self.sigma, self.scale_conflicts = evidence(laplace, summits)
 
         arrays, varying = self.problem.arrays, laplace.n_varying
         shared, self.full_size = len(arrays.prior_mean) + laplace.n_scales, self.modes[0][0].size
@@ -166,12 +166,12 @@ class _Posterior:
         values = values.reshape(1, -1, *position.shape[1:])
         sigma, reduction = np.full(values[:, 0].shape, self.sigma), self.reduction.take(np.newaxis)
         fits, exact = slice(self.index, self.index + 1), np.array([not stats])
-        masses, strains, modes = (
+        masses, scale_conflicts, modes = (
             [mode_masses(chosen)],
-            self.strains[None],
+            self.scale_conflicts[None],
             chosen.reshape(sigma.shape),
         )
-        return Draws(fits, values, sigma, exact, stats, reduction, masses, strains, modes)
+        return Draws(fits, values, sigma, exact, stats, reduction, masses, scale_conflicts, modes)
 
 
 def _padded(problem: General) -> _Rows:

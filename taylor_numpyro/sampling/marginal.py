@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..diagnostics.reduction import Reduction
+from ..linear.reduction import Reduction
 from ..runtime import chunks, map_threads
 
 _COARSE_STEP = 0.25  # The density's terms bend over about 1 in log σ, so this finds every mode.

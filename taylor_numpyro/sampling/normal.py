@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 
-from ..diagnostics.reduction import Reduction
+from ..linear.reduction import Reduction
 from ..runtime import Array, chunks, map_threads
 from .chains import Chains, Run
 from .marginal import Marginal, tabulate_each

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..diagnostics.reduction import Reduction, outlier_roots, reduce, triangle
+from ..linear.reduction import Reduction, outlier_roots, reduce, triangle
 from ..polynomial.arrays import namespace
 from ..runtime import Array, cpu, padded_length
-from .chart import Chart, Rows, chart_density, chart_gradients
 from .marginal import tabulate
+from .noncentered import Noncentered, PaddedRows, gradients_at, log_density
 from .problem import ROUNDING_LEVEL
 from .starts import Guess, Starts
 
@@ -28,10 +28,10 @@ _CLAIM_TAILS = 8.0  # Degrees of freedom of a claim's kernel, so that shares cha
 _MIN_CURVATURE = 0.1  # No direction is whitened to more than about three chart units.
 
 
-class Mode(NamedTuple):
+class OutlierMode(NamedTuple):
     """A chart, and the normal in it that approximates the mode: ``origin + factor @ noise``."""
 
-    chart: Chart
+    chart: Noncentered
     origin: Array
     factor: Array
     inverse_factor: Array
@@ -47,11 +47,13 @@ class Mode(NamedTuple):
         point = offsets + xp.broadcast_to(self.origin, offsets.shape)
         return point, self.log_volume + 0.5 * xp.log1p(stretched**2).sum(axis=-1)
 
-    def pull_back(self, position: Array, rows: Rows) -> tuple[Array, tuple[Chart, Array]]:
+    def pull_back(
+        self, position: Array, rows: PaddedRows
+    ) -> tuple[Array, tuple[Noncentered, Array]]:
         point, log_jacobian = self.unfold(position)
-        return chart_density(point, self.chart, rows) + log_jacobian, (self.chart, point)
+        return log_density(point, self.chart, rows) + log_jacobian, (self.chart, point)
 
-    def claim(self, place: tuple[Chart, Array]) -> Array:
+    def claim(self, place: tuple[Noncentered, Array]) -> Array:
         """The log of the density that this mode's approximation gives to a point of any chart."""
         chart, point = place
         offsets = chart.parameters(point)[0] + (chart.center - self.chart.center)
@@ -72,11 +74,13 @@ class ModeSearch:
         self.starts = Starts(columns, y, plain, min_rss)
         self.padding = padded_length(len(y), 32) - len(y)
         padded = np.pad(columns, [(0, 0), (0, self.padding)])
-        self.rows = jax.device_put(Rows(padded, np.float64(len(y)), np.float64(min_rss)), cpu())
+        self.rows = jax.device_put(
+            PaddedRows(padded, np.float64(len(y)), np.float64(min_rss)), cpu()
+        )
         self.reach = max(4.0, len(y) / (len(columns) + 2))
-        self.found: list[tuple[Guess, Mode]] = []
+        self.found: list[tuple[Guess, OutlierMode]] = []
 
-    def run(self, rng: np.random.Generator, advance: Callable[[], object]) -> list[Mode]:
+    def run(self, rng: np.random.Generator, advance: Callable[[], object]) -> list[OutlierMode]:
         """The modes that may have mass, the heaviest first."""
         plain = self.plain
         for guess in self.starts.majority(rng):
@@ -85,8 +89,8 @@ class ModeSearch:
             self._climb(Guess(plain.conditional(sigma)[0], sigma, 0.1), advance)
         for guess in self.starts.minority(rng):
             self._climb(guess, advance)
-        strain = min(np.sum((g.coefficients - plain.prior_mean) ** 2) for g, _ in self.found)
-        if strain > 2 * len(self.columns) + 10:  # The prior may be right, and most rows outliers.
+        misfit = min(np.sum((g.coefficients - plain.prior_mean) ** 2) for g, _ in self.found)
+        if misfit > 2 * len(self.columns) + 10:  # The prior may be right, and most rows outliers.
             self._climb(self.starts.guess(plain.prior_mean, 0.5), advance)
         found = [pair for pair in self.found if not self._artifact(pair[0])] or self.found
         modes = sorted((mode for _, mode in found), key=lambda mode: -mode.log_mass)
@@ -117,21 +121,21 @@ class ModeSearch:
             for other, _ in self.found
         )
 
-    def _chart(self, guess: Guess) -> Chart:
+    def _chart(self, guess: Guess) -> Noncentered:
         residuals = self.y - guess.coefficients @ self.columns
         padded, prior_mean = np.pad(residuals, (0, self.padding)), self.plain.prior_mean
-        return Chart(
+        return Noncentered(
             guess.coefficients,
             padded,
             prior_mean - guess.coefficients,
             self._weighted(residuals, guess),
         )
 
-    def blank_mode(self) -> Mode:
+    def blank_mode(self) -> OutlierMode:
         """Something with the shapes of a mode, to compile for."""
         center, square = self.plain.prior_mean, np.eye(len(self.columns) + 2)
-        chart = Chart(center, np.zeros(len(self.y) + self.padding), center, self.plain)
-        return Mode(chart, square[0], square, square, 0.0, 0.0, self.reach)
+        chart = Noncentered(center, np.zeros(len(self.y) + self.padding), center, self.plain)
+        return OutlierMode(chart, square[0], square, square, 0.0, 0.0, self.reach)
 
     def _climb(self, guess: Guess, advance: Callable[[], object]) -> None:
         """Add the mode uphill of a guess, unless the path meets one that is known."""
@@ -148,10 +152,10 @@ class ModeSearch:
         if not self._known(guess):
             self.found.append((guess, mode))
 
-    def _newton(self, chart: Chart, point: np.ndarray) -> tuple[Mode, float]:
+    def _newton(self, chart: Noncentered, point: np.ndarray) -> tuple[OutlierMode, float]:
         """One damped step, and the gain in log density that a full step promised."""
         nudges = np.vstack([np.zeros(len(point)), _NUDGE * np.eye(len(point))])
-        found = np.asarray(chart_gradients(point + nudges, len(nudges), chart, self.rows))
+        found = np.asarray(gradients_at(point + nudges, len(nudges), chart, self.rows))
         value, gradient = found[0, 0], found[0, 1:]
         curvature = (gradient - found[1:, 1:]) / _NUDGE
         curvature = (curvature + curvature.T) / 2
@@ -163,12 +167,14 @@ class ModeSearch:
         step = factor @ whitened
         step /= max(1, abs(step[0]) / 2)
         for _ in range(12):
-            reached = np.asarray(chart_gradients(point + step + nudges, 1, chart, self.rows))[0, 0]
+            reached = np.asarray(gradients_at(point + step + nudges, 1, chart, self.rows))[0, 0]
             if reached >= value:
                 point, value = point + step, reached
                 break
             step /= 3
         log_volume = np.log(scale * sds).sum()
         inverse = (vectors / sds).T / scale
-        mode = Mode(chart, point, factor, inverse, log_volume, value + log_volume, self.reach)
+        mode = OutlierMode(
+            chart, point, factor, inverse, log_volume, value + log_volume, self.reach
+        )
         return mode, whitened @ whitened / 2

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..diagnostics.convergence import Convergence, convergence
-from ..diagnostics.reduction import Reduction, outlier_roots, reduce, triangle
+from ..families.family import Family
+from ..linear.reduction import Reduction, outlier_roots, reduce, triangle
 from ..model.density import Arrays
-from ..model.family import Family
 from ..runtime import progress_bar
 
 ROUNDING_LEVEL = 100  # times `Problem.rounding`, since evaluating a polynomial rounds many times
@@ -100,7 +100,7 @@ class Draws:
     stats: dict[str, np.ndarray]  # of NUTS, under ArviZ's names; none if it did not run
     reduction: Reduction  # of the data, with outliers weighted down if the family allows them
     mode_masses: list[np.ndarray]  # descending, with sum 1
-    strains: np.ndarray | None = None  # (fit, parameter); see `strain.py`
+    scale_conflicts: np.ndarray | None = None  # (fit, parameter); see `scale_conflict.py`
     modes: np.ndarray | None = None  # (fit, chain, draw), where each draw's mode is known
 
     @functools.cached_property

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..model.prior import HALF_NORMAL_BOUND
+from ..families.family import HALF_NORMAL_BOUND
 from .laplace import Laplace
 from .peaks import Peak
 from .scales import Conditional

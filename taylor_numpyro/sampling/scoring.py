@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from ..diagnostics.working import Working
-from ..model.continuous import Normal
+from ..families.continuous import Normal
+from ..linear.working import Working
 from ..model.correlation import standard_scores, times
 from ..model.density import Point, noise_floor, predictor
 from .problem import General

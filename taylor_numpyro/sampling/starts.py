@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..diagnostics.reduction import Reduction
+from ..linear.reduction import Reduction
 from .trimmed import n_kept, trimmed_fits
 
 _TRIMMED_STARTS = 4

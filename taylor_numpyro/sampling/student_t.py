@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from ..model.continuous import nu_from_inverse
+from ..families.continuous import nu_from_inverse
 from ..runtime import chunks, cpu, progress_bar, require_memory
 from .chains import Run
 from .devices import Threaded
 from .folding import choose_modes, folded_target, mode_masses
-from .ladder import rung_for_rows, sample_each
 from .nuts import Target
-from .outlier_modes import Mode, ModeSearch
+from .outlier_modes import ModeSearch, OutlierMode
 from .problem import Deliver, Draws, Problem, Settings, reductions
+from .retries import rung_for_rows, sample_each
 
 
 def sample_student_t(
@@ -24,10 +24,10 @@ def sample_student_t(
 ) -> None:
     """Draw from each posterior."""
     pairs = enumerate(zip(problems, rngs, strict=True))
-    sample_each((_Posterior(at, *pair, settings) for at, pair in pairs), settings, deliver)
+    sample_each((_OutlierPosterior(at, *pair, settings) for at, pair in pairs), settings, deliver)
 
 
-class _Posterior:
+class _OutlierPosterior:
     """One problem, its modes, and the way back from the target that folds them."""
 
     def __init__(
@@ -58,7 +58,7 @@ class _Posterior:
         self.least_rung = rung_for_rows(n_rows, self.size)
         self.starts = rng.standard_normal((settings.chains, self.size))
 
-    def _target(self, modes: list[Mode]) -> Target:
+    def _target(self, modes: list[OutlierMode]) -> Target:
         return folded_target(modes, self.search.rows, 4 * self.problem.n_rows * (self.size + 6))
 
     def unfold(self, run: Run) -> Draws:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..model.arguments import plain
-from ..model.columns import column_names, read_columns, read_labels
-from ..model.reading import read_table
+from ..arguments import plain
+from ..data.columns import column_names, read_columns, read_labels
+from ..data.reading import read_table
 from ..model.regression import TaylorRegression
 from ..surface.landscape import as_steps
 

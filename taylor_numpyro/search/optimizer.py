@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from .. import arguments
 from ..fitting.fit import fit
-from ..model import arguments
 from ..model.covariate import within
 from ..model.printing import show
 from ..model.regression import TaylorRegression, require_model
@@ -18,10 +18,10 @@ from ..results.container import Result
 from ..results.storage import replacing
 from ..runtime import numerics, random_stream
 from ..surface.landscape import as_steps, from_steps_within, read_goal
-from .carrying import carried_model, first_region, read_limits
+from .conversions import carried_model, first_region, read_limits
 from .ledger import Ledger, read_results
-from .region import Region, Runs, advanced, level, proposed, standing
 from .surrogate import Surrogate
+from .trust_region import Runs, TrustRegion, advanced, level, proposed, standing
 
 MAX_COVARIATES, MAX_BATCH = 20, 500
 FORMAT_KEY, FORMAT_VERSION = "taylor_numpyro_optimizer", 1
@@ -232,7 +232,7 @@ class Optimizer:
         self._ledger = Ledger(x, np.array(ledger["y"], float), np.array(ledger["status"], object))
         as_array: Any = np.array
         self._path = [
-            Region(**{k: as_array(v)[()] for k, v in each.items()}) for each in state["path"]
+            TrustRegion(**{k: as_array(v)[()] for k, v in each.items()}) for each in state["path"]
         ]
         self._n_new = state["n_new"]
         return self
@@ -281,7 +281,7 @@ class Optimizer:
         return Runs(self._steps(self._ledger.x[told]), self._sign * self._ledger.y[told], robust)
 
     @property
-    def _region(self) -> Region:
+    def _region(self) -> TrustRegion:
         """Worked out only when it is needed, so that it does not depend on how results arrive."""
         if self._n_new and "region" not in self._kept:
             with numerics():

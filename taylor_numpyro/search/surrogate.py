@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
-from ..diagnostics.reduction import outlier_roots, triangle_of
+from ..linear.reduction import outlier_roots, triangle_of
 from ..polynomial.design import monomials
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import count_terms, terms_of

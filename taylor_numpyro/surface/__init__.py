@@ -1,1 +1,1 @@
-"""Where the optimum is, and what to run next."""
+"""Where the optimum is, and other questions about a fitted surface."""

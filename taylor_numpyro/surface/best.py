@@ -9,15 +9,15 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
+from .. import arguments
 from ..errors import ExtrapolationWarning
-from ..fitting.scope import scope_of
-from ..model import arguments
+from ..prediction.scope import scope_of
 from ..results.arrays import Fit
 from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import numerics
+from .draw_functions import DrawFunctions, DrawPolynomials
 from .landscape import answer, landscape_of, read_goal, warn_of_fixed
-from .lanes import Lanes, PolynomialLanes
 from .maxima import general_maxima, polynomial_maxima
 from .reduced import maxima_within
 from .region import Region
@@ -144,7 +144,7 @@ def _response_maxima(space: Space, sign: float) -> tuple[np.ndarray, np.ndarray]
         some = dataclasses.replace(f, coefficients=both[draws])
         if region.cuts:
             return maxima_within(
-                PolynomialLanes(some, region.box), region, np.arange(len(draws)), points
+                DrawPolynomials(some, region.box), region, np.arange(len(draws)), points
             )
         return polynomial_maxima(some, region.box)
 
@@ -190,7 +190,7 @@ class _Weighed:
             return means.reshape(np.broadcast_shapes(lane.shape, means.shape))
 
         def maxima(function: Callable, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            search = functools.partial(general_maxima, Lanes(function, self.space.box))
+            search = functools.partial(general_maxima, DrawFunctions(function, self.space.box))
             return self.space.maxima(search, draws, 128)
 
         best, _ = maxima(mean_height, self.draws[:1])

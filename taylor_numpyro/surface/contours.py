@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
-from ..model import arguments
+from .. import arguments
 from ..model.regression import TaylorRegression
 from ..polynomial.design import design_matrix
 from ..results.container import Result

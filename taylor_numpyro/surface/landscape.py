@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .. import arguments
+from ..data.table import Table, read_setting
+from ..diagnostics.support import Limit
 from ..errors import ExtrapolationWarning
-from ..fitting.pointwise import location
-from ..fitting.scope import scope_of, support_of, within_ranges
-from ..fitting.support import Limit
-from ..model import arguments
 from ..model.covariate import Covariate
 from ..model.hierarchy import TYPICAL
-from ..model.table import Table, read_setting
 from ..polynomial.design import design_of, monomials
 from ..polynomial.polynomial import Polynomial
 from ..polynomial.terms import Terms, terms_of
+from ..prediction.pointwise import location
+from ..prediction.scope import scope_of, support_of, within_ranges
 from ..results.arrays import SAMPLE_DIMS, Fit, as_index
 from ..results.container import Result
 from ..results.layout import read_result
-from .lanes import Lanes
+from .draw_functions import DrawFunctions
 
 GOALS = {"maximum": 1.0, "minimum": -1.0}
 
@@ -117,7 +117,9 @@ class Landscape:
                 return limit.at(self.table(self.values(u))).reshape(u.shape[:-1])
 
             box = self.box + np.outer([-1, 1], np.ptp(self.box, axis=0) == 0)
-            (gradient,), (hessian,) = Lanes(measure, box, nudge=0.5).derivatives(np.zeros(1), u)
+            (gradient,), (hessian,) = DrawFunctions(measure, box, nudge=0.5).derivatives(
+                np.zeros(1), u
+            )
             u = u - np.linalg.lstsq(hessian, gradient, rcond=1e-12)[0]
         return not limit.holds(self.table(self.values(u)))[0]
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..polynomial.design import design_matrix
 from ..polynomial.polynomial import Polynomial
 from ..runtime import chunks, map_threads
-from .lanes import Lanes, PolynomialLanes, SphereLanes, unit
+from .draw_functions import DrawFunctions, DrawPolynomials, SphereLanes, unit
 from .reduced import ascend_within, maxima_within
 from .region import Region
 
@@ -40,7 +40,7 @@ def polynomial_maxima(f: Polynomial, box: np.ndarray) -> np.ndarray:
     Each climbs from its best point in either half of every axis, since it may have several peaks.
     """
     lanes, points = (
-        PolynomialLanes(f, box),
+        DrawPolynomials(f, box),
         spread_over(box, 64 * f.n_covariates, np.random.default_rng(0)),
     )
     halves = np.vstack([points[0, :, None] >= points.T, points[0, :, None] <= points.T])
@@ -65,7 +65,7 @@ def polynomial_maxima(f: Polynomial, box: np.ndarray) -> np.ndarray:
 
 
 def general_maxima(
-    lanes: Lanes, region: Region, draws: np.ndarray, points: np.ndarray
+    lanes: DrawFunctions, region: Region, draws: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
     """The same for any functions. Evolution is spared if a pilot shows that climbing is enough."""
     pilot = draws[:: -(-len(draws) // (_PILOT_WITHIN if region.cuts else _PILOT))]
@@ -89,7 +89,7 @@ def general_maxima(
 
 
 def _evolved(
-    lanes: Lanes, draws: np.ndarray, region: Region, points: np.ndarray, generations: int
+    lanes: DrawFunctions, draws: np.ndarray, region: Region, points: np.ndarray, generations: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Differential evolution, which copes with kinks and jumps, then a climb."""
     rng, box = np.random.default_rng(0), lanes.box
@@ -116,7 +116,7 @@ def _evolved(
 
 
 def ascend(
-    lanes: Lanes, draws: np.ndarray, start: np.ndarray, iterations: int = _ITERATIONS
+    lanes: DrawFunctions, draws: np.ndarray, start: np.ndarray, iterations: int = _ITERATIONS
 ) -> tuple[np.ndarray, np.ndarray]:
     """Damped Newton steps that stay in the box, from points (L, F). Gives the ends and heights."""
     (low, high), identity = lanes.box, np.eye(start.shape[1])
@@ -168,7 +168,7 @@ def sphere_maxima(f: Polynomial, radii: np.ndarray) -> np.ndarray:
 def _climbed(f: Polynomial, radii: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Climb on each sphere, from the given direction and from the best of a few in two places."""
     others = unit(np.random.default_rng(0).standard_normal((32 * f.n_covariates, f.n_covariates)))
-    lanes, near = PolynomialLanes(f, np.empty((2, 0))), others @ others.T >= _APART
+    lanes, near = DrawPolynomials(f, np.empty((2, 0))), others @ others.T >= _APART
 
     def climb(task: tuple[int, slice]) -> None:
         at, part = task

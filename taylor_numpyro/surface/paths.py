@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from ..model import arguments
+from .. import arguments
 from ..polynomial.polynomial import Polynomial
 from ..results.container import Result
 from ..runtime import numerics, require_memory

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .. import arguments
+from ..data.columns import column_names, read_columns
 from ..errors import ExtrapolationWarning, MultimodalWarning
-from ..fitting.points import read_points
-from ..fitting.pointwise import location, require_draws
-from ..model import arguments
-from ..model.columns import column_names, read_columns
+from ..prediction.points import read_points
+from ..prediction.pointwise import location, require_draws
 from ..results.container import Result
 from ..results.layout import read_result
 from ..runtime import checksum, chunks, numerics, random_stream

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..runtime import chunks, map_threads
-from .lanes import Lanes, PolynomialLanes
+from .draw_functions import DrawFunctions, DrawPolynomials
 from .region import Region
 
 _SCOUTS, _SCOUT_STARTS, _STARTS = 48, 6, 3  # draws, the starts of each, and those of the others
@@ -15,7 +15,7 @@ _NEGLIGIBLE = 1e-7  # a gain, as a share of what the derivatives would give acro
 
 
 def maxima_within(
-    lanes: Lanes, region: Region, draws: np.ndarray, points: np.ndarray
+    lanes: DrawFunctions, region: Region, draws: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
     """Where each draw's function is highest in a region, given some of its points: (S, F).
 
@@ -58,12 +58,12 @@ def maxima_within(
     parts = [draws[part] for part in chunks(len(draws), min(2048, 2**17 // len(apart) ** 2))]
     # A user's utility need not be safe to call from several threads.
     return np.concatenate(
-        list((map_threads if isinstance(lanes, PolynomialLanes) else map)(search, parts))
+        list((map_threads if isinstance(lanes, DrawPolynomials) else map)(search, parts))
     )
 
 
 def ascend_within(
-    lanes: Lanes,
+    lanes: DrawFunctions,
     region: Region,
     draws: np.ndarray,
     start: np.ndarray,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .lanes import Lanes
+from .draw_functions import DrawFunctions
 
 _ON, _SETTLED = 1e-6, 1e-8  # how near a limit counts as on it, and how near a return aims
 _RETURNS, _SWEEPS = 20, 3
@@ -194,7 +194,7 @@ class _Surface:
     """Any limit, with derivatives by differences."""
 
     def __init__(self, cut: Cut, box: np.ndarray) -> None:
-        self.cut, self.lanes = cut, Lanes(lambda _, u: cut.excess(u), box)
+        self.cut, self.lanes = cut, DrawFunctions(lambda _, u: cut.excess(u), box)
 
     def excess(self, u: np.ndarray) -> np.ndarray:
         return self.cut.excess(u)
@@ -213,7 +213,7 @@ class _Quadric(_Surface):
 
     def __init__(self, cut: Cut, box: np.ndarray) -> None:
         self.middle = middle = box.mean(axis=0, keepdims=True)
-        lanes = Lanes(lambda _, u: cut.excess(u), box, nudge=0.5)
+        lanes = DrawFunctions(lambda _, u: cut.excess(u), box, nudge=0.5)
         self.level, ((self.slope,), (self.bend,)) = (
             cut.excess(middle),
             lanes.derivatives(np.zeros(1, int), middle),

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..polynomial.polynomial import Polynomial
 from ..runtime import chunks, map_threads
-from .lanes import PolynomialLanes
+from .draw_functions import DrawPolynomials
 
 _ITERATIONS, _PATIENCE = 50, 20  # the second once a polynomial has some point
 _RADII = (0.3, 1, 3)  # of the starts, in units of the neighborhood's reach
@@ -101,7 +101,7 @@ def _newton_step(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
 
 def _newton(f: Polynomial, starts: np.ndarray, reach: float) -> np.ndarray:
     """Where each polynomial's search from each start (K, F) ends, or NaN: (S, K, F)."""
-    count, lanes = len(f.coefficients), PolynomialLanes(f, np.empty((2, 0)))
+    count, lanes = len(f.coefficients), DrawPolynomials(f, np.empty((2, 0)))
     u, draws = np.tile(starts, (count, 1)), np.arange(count).repeat(len(starts))
     ends, going = np.full(u.shape, np.nan), np.arange(len(u))
     for iteration in range(_ITERATIONS):

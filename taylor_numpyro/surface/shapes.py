@@ -6,7 +6,7 @@ the axis still counts as level, they quote the interval and say why.
 
 import numpy as np
 
-from ..model.arguments import listing
+from ..arguments import listing
 from ..model.printing import span
 from .landscape import Landscape
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..fitting.scope import support_of
-from ..fitting.support import Limit
+from ..diagnostics.support import Limit
 from ..model.covariate import Covariate, within
+from ..prediction.scope import support_of
 from .landscape import Landscape, as_steps, from_steps, from_steps_within, read_bounds
 from .maxima import spread_over
 from .region import Cut, Region

@@ -8,8 +8,8 @@ import xarray as xr
 
 from ..results.container import Result
 from ..runtime import numerics
+from .draw_functions import DrawPolynomials
 from .landscape import answer, read_landscape
-from .lanes import PolynomialLanes
 from .roots import stationary_points
 from .shapes import shape_of
 
@@ -38,7 +38,7 @@ def stationary_point(idata: Result, *, fixed: Mapping[str, Any] | None = None) -
     with numerics():
         f, box = landscape.polynomial, landscape.box
         u = stationary_points(f, max(np.linalg.norm(np.abs(box).max(axis=0)).item(), 1))
-        found, lanes, draws = np.isfinite(u).all(axis=1), PolynomialLanes(f, box), np.arange(len(u))
+        found, lanes, draws = np.isfinite(u).all(axis=1), DrawPolynomials(f, box), np.arange(len(u))
         curvatures = np.linalg.eigvalsh(lanes.derivatives(draws, np.nan_to_num(u))[1])
         value, location = landscape.mu(lanes.value(draws, u)), landscape.values(u)
         in_scope = landscape.in_scope(location)

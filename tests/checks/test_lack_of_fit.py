@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import taylor_numpyro as tn
+from taylor_numpyro.diagnostics.lack_of_fit import lack_of_fit
 from taylor_numpyro.diagnostics.order import Data, Stated, model_basis
-from taylor_numpyro.diagnostics.replicates import lack_of_fit
 from taylor_numpyro.diagnostics.residuals import Residuals
 from taylor_numpyro.polynomial.terms import terms_of
 from tests.examples import chemreact, fit_and_warnings

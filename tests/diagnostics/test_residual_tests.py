@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from scipy import optimize, stats
 
-from taylor_numpyro.diagnostics import dependence, noise, order, replicates
+from taylor_numpyro.diagnostics import dependence, lack_of_fit, noise, order
 from taylor_numpyro.diagnostics.convergence import e_fmi
 from taylor_numpyro.diagnostics.residuals import Residuals, robust_fit, standardized
 from taylor_numpyro.polynomial.terms import terms_of
@@ -36,7 +36,7 @@ def test_lack_of_fit_is_the_classical_test():
     pure = np.sum(y.reshape(6, 3).var(axis=1) * 3)
     ratio = (rss(cells, y, 1) - pure) / 4 / (pure / 12)
     data = order.Data(cells[None], y, terms_of(1, 1), [])
-    found = replicates.lack_of_fit(least_squares(1.0 * cells, y, 1), data)
+    found = lack_of_fit.lack_of_fit(least_squares(1.0 * cells, y, 1), data)
     assert found[:2] == pytest.approx((stats.f.sf(ratio, 4, 12), np.sqrt(ratio)))
 
 

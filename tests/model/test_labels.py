@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import taylor_numpyro as tn
-from taylor_numpyro.model.reading import read_table
+from taylor_numpyro.data.reading import read_table
 from tests.examples import exact, line_model
 
 MODEL = line_model(1, intercept=(-50, 50))

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import taylor_numpyro as tn
-from taylor_numpyro.fitting import chunking
-from taylor_numpyro.sampling import devices, ladder
+from taylor_numpyro.batch import chunking
+from taylor_numpyro.sampling import devices, retries
 from tests.batches import WINDOWS, draws_of, flags_of, quietly, subset, wave, wave_model
 from tests.processes import finish, started
 from tests.references import largest_error, normal_quadrature
@@ -36,7 +36,7 @@ def test_normal_fits_follow_the_threaded_chains_and_match_quadrature(device):
 
 @LOCKSTEP
 def test_student_t_fits_rerun_alone_and_follow_the_threaded_chains(device, monkeypatch):
-    monkeypatch.setattr(ladder, "STEP_SIZES", (9, 9, 0.3))
+    monkeypatch.setattr(retries, "STEP_SIZES", (9, 9, 0.3))
     data, places = wave(400), {"x": np.linspace(1, 9, 6)}
     options = {"baselines": places, "half_width": {"x": [0.3, 0.12] * 3}, "warmup": 0, "draws": 300}
     found, expected = (
@@ -104,10 +104,10 @@ jax.config.update("jax_cpu_collectives_implementation", "gloo")
 address = f"127.0.0.1:{port}"
 jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address)
 import taylor_numpyro as tn
-from taylor_numpyro.fitting import batch
+from taylor_numpyro.batch import run
 from tests.batches import *
-draw, own = batch.draw, []
-batch.draw = lambda found, fits, *rest: (own.extend(fits), draw(found, fits, *rest))
+draw, own = run.draw, []
+run.draw = lambda found, fits, *rest: (own.extend(fits), draw(found, fits, *rest))
 windows = {"baselines": {"x": [1, 3, 50, 5, 7, 9]}, "half_width": {"x": 0.8}}
 tn.save(quietly(tn.fit_baselines, wave_model(), wave(), **windows), f"{folder}/{rank}.nc")
 assert sorted(own) == [[0, 3, 5], [1, 4]][int(rank)]

@@ -7,8 +7,8 @@ import pytest
 from scipy import special, stats
 
 import taylor_numpyro as tn
+from taylor_numpyro.data.reading import read_table
 from taylor_numpyro.fitting.units import StandardUnits
-from taylor_numpyro.model.reading import read_table
 from taylor_numpyro.sampling import devices
 from taylor_numpyro.sampling.general import mode_of
 from tests.calibration import variant_p_values

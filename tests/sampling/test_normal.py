@@ -7,8 +7,8 @@ from scipy import stats
 
 import taylor_numpyro as tn
 from taylor_numpyro.__main__ import ice_cream_model
+from taylor_numpyro.data.reading import read_table
 from taylor_numpyro.fitting.units import StandardUnits
-from taylor_numpyro.model.reading import read_table
 from taylor_numpyro.sampling import normal
 from taylor_numpyro.sampling.marginal import tabulate
 from taylor_numpyro.sampling.splines import spline_at

@@ -4,7 +4,7 @@ import pytest
 
 import taylor_numpyro as tn
 from taylor_numpyro.runtime import padded_length
-from taylor_numpyro.sampling import ladder
+from taylor_numpyro.sampling import retries
 from tests.examples import fit_and_warnings, line_data, line_model
 from tests.references import (
     largest_error,
@@ -102,19 +102,19 @@ def test_rounded_responses_are_not_taken_for_noise_free(step):
 
 
 def test_a_step_that_diverges_is_replaced(monkeypatch):
-    monkeypatch.setattr(ladder, "STEP_SIZES", (9, 9, 9, 0.2))
+    monkeypatch.setattr(retries, "STEP_SIZES", (9, 9, 9, 0.2))
     assert (fitted(MODEL, line_data(), warmup=0).sample_stats["step_size"] == 0.2).all()
 
 
 def test_divergences_that_remain_are_reported(monkeypatch):
-    monkeypatch.setattr(ladder, "STEP_SIZES", (9, 9, 9))
+    monkeypatch.setattr(retries, "STEP_SIZES", (9, 9, 9))
     assert "diverged" in fit_and_warnings(MODEL, line_data())[1][tn.ConvergenceWarning]
 
 
 def test_slow_mixing_is_rerun_with_longer_chains(monkeypatch):
     model = line_model(family="student_t", thresholds={("x",): (-1, 0)})
     fitted(model, line_data(), [tn.PriorConflictWarning])
-    monkeypatch.setattr(ladder, "_THINNING", (1,))
+    monkeypatch.setattr(retries, "_THINNING", (1,))
     assert tn.ConvergenceWarning in fit_and_warnings(model, line_data())[1]
 
 

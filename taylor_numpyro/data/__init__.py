@@ -1,0 +1,1 @@
+"""A user's table, read against a model: columns, rows and windows."""

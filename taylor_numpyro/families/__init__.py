@@ -1,0 +1,1 @@
+"""How a response scatters about the polynomial: families, their links and their noise."""

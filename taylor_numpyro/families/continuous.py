@@ -1,0 +1,196 @@
+"""The families of continuous responses."""
+
+import dataclasses
+
+import numpy as np
+from numpyro import distributions as dist
+
+from .. import arguments
+from ..polynomial.arrays import namespace
+from ..runtime import Array
+from .family import HALF_NORMAL_BOUND, LOG, Family, Given
+from .kernels import StableStudentT, student_t_total
+from .serial import SerialNormal
+
+INVERSE_NU_SCALE = 0.5
+INVERSE_NU_FLOOR = 1e-8  # keeps ν finite
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Normal(Family):
+    """Normal noise. By default its sd ``sigma`` is inferred, and the rows are independent.
+
+    Args:
+        sigma: The sd, if it is known. With ``errors``, 0 means that they are all the noise.
+        errors: A column of each row's known measurement error, as an sd. It adds to σ in
+            quadrature.
+        times: A column of times as numbers, which may be uneven and in any order. The noise of
+            two rows then has the correlation exp(−|Δt| / ``timescale``). In a hierarchy each group
+            is a series of its own.
+        timescale: With ``times``, the most that this time could be, in their units.
+
+    >>> Normal(times="day", timescale=30).parameters
+    ('sigma', 'timescale')
+    """
+
+    name = "normal"
+    roles = ("errors", "times")
+
+    sigma: float | None = None
+    errors: str | None = None
+    times: str | None = None
+    timescale: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sigma is not None:
+            alone = self.errors is not None and self.sigma == 0
+            vars(self).update(sigma=0.0 if alone else arguments.positive("sigma", self.sigma))
+        if (self.times is None) != (self.timescale is None):
+            raise ValueError(
+                "Serial noise needs both `times`, a column, and `timescale`: the longest that the "
+                "noise could take to lose most of its memory, in that column's units."
+            )
+        if self.times is not None:
+            vars(self).update(timescale=arguments.positive("timescale", self.timescale))
+            if self.errors is not None:
+                raise ValueError(
+                    "`errors` and `times` cannot work together: only a single kind of noise can "
+                    "be traced from each row to the next. Keep the one that is larger."
+                )
+
+    @property
+    def constants(self) -> dict[str, float]:
+        return {} if self.sigma is None else {"sigma": self.sigma}
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return ("sigma",) * (self.sigma is None) + ("timescale",) * (self.times is not None)
+
+    def faults(self, given: Given) -> dict[str, tuple[Array, str]]:
+        if "errors" not in given:
+            return {}
+        if self.sigma == 0 and "y" in given:
+            return {"errors": (given["errors"] <= 0, "above 0, since they are all the noise")}
+        return {"errors": (given["errors"] < 0, "0 or more")}
+
+    @staticmethod
+    def own_sd(given: Given) -> Array:
+        """σ at each row."""
+        if "stretch" not in given:
+            return given["sigma"]
+        return given["sigma"] * namespace(given["stretch"]).exp(given["stretch"])
+
+    @classmethod
+    def sd(cls, given: Given) -> Array:
+        """That of all the noise."""
+        own = cls.own_sd(given)
+        return (own**2 + given["errors"] ** 2) ** 0.5 if "errors" in given else own
+
+    @classmethod
+    def tallies(cls, y: np.ndarray) -> dict[str, np.ndarray]:
+        return {"count": np.ones(len(y))}  # of the rows that each one stands for
+
+    @classmethod
+    def distribution(cls, f: Array, given: Given) -> dist.Distribution:
+        if "series" in given:
+            return SerialNormal(f, cls.sd(given), given["series"], given["timescale"])
+        return dist.Normal(f, cls.sd(given), validate_args=False)
+
+    @classmethod
+    def log_total(cls, f: Array, given: Given, y: Array) -> Array:
+        xp = namespace(f)
+        if "errors" in given:
+            variance = cls.own_sd(given) ** 2 + given["errors"] ** 2
+            return -0.5 * xp.sum(given["count"] * xp.log(variance) + (y - f) ** 2 / variance, -1)
+        log_sd = xp.log(given["sigma"]) + given.get("stretch", 0.0)
+        scores = (y - f) * xp.exp(-log_sd)
+        if "series" in given:
+            scores, log_left = given["series"].innovations(scores, given["timescale"])
+            log_sd = log_sd + log_left
+        return -xp.sum(given["count"] * log_sd + 0.5 * scores**2, -1)
+
+    @classmethod
+    def moments(cls, f: np.ndarray, given: Given) -> tuple[Array, Array, Array]:
+        return f, cls.sd(given) ** 2, np.ones_like(f)
+
+    @classmethod
+    def simulate(cls, rng: np.random.Generator, f: np.ndarray, given: Given) -> np.ndarray:
+        noise = rng.standard_normal(f.shape)
+        if "series" in given:
+            noise = given["series"].correlated(noise.T, given["timescale"].T).T
+        noise *= cls.sd(given)
+        return np.add(noise, f, out=noise)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LogNormal(Normal):
+    """A positive response whose log is normal about the polynomial, so that mu is its median.
+
+    It takes the settings of ``Normal``. They and the prior are in log units, where 0.1 is about
+    10%.
+
+    >>> LogNormal().link.name
+    'log'
+    """
+
+    name = "lognormal"
+    link = LOG
+
+    def faults(self, given: Given) -> dict[str, tuple[Array, str]]:
+        return super().faults(given) | ({"y": (given["y"] <= 0, "above 0")} if "y" in given else {})
+
+    @staticmethod
+    def transformed(y: Array) -> Array:
+        return np.log(y)
+
+    @classmethod
+    def distribution(cls, f: Array, given: Given) -> dist.Distribution:
+        logs = super().distribution(f, given)
+        return dist.TransformedDistribution(logs, dist.transforms.ExpTransform())
+
+    @classmethod
+    def simulate(cls, rng: np.random.Generator, f: np.ndarray, given: Given) -> np.ndarray:
+        return LOG.mu(np.maximum(super().simulate(rng, f, given), -700))
+
+
+@dataclasses.dataclass(frozen=True)
+class StudentT(Family):
+    """Heavy-tailed noise with scale ``sigma``: the object behind ``family="student_t"``.
+
+    The degrees of freedom ``nu`` are inferred, with a half-normal(0.5) prior on 1/ν.
+
+    >>> StudentT().parameters
+    ('sigma', 'nu')
+    """
+
+    name = "student_t"
+    heaviest = HALF_NORMAL_BOUND * INVERSE_NU_SCALE
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return "sigma", "nu"
+
+    def bound(self, parameter: str, sigma_bound: float | None) -> float | None:
+        return self.heaviest if parameter == "nu" else sigma_bound
+
+    @classmethod
+    def distribution(cls, f: Array, given: Given) -> dist.Distribution:
+        return StableStudentT(given["nu"], f, given["sigma"])
+
+    @classmethod
+    def log_total(cls, f: Array, given: Given, y: Array) -> Array:
+        return student_t_total(given["nu"], given["sigma"], y - f, given["n_rows"])
+
+    @classmethod
+    def moments(cls, f: np.ndarray, given: Given) -> tuple[Array, Array, Array]:
+        return f, given["sigma"] ** 2, np.ones_like(f)  # The scale stands in, as it is finite.
+
+    @classmethod
+    def simulate(cls, rng: np.random.Generator, f: np.ndarray, given: Given) -> np.ndarray:
+        return f + given["sigma"] * rng.standard_t(given["nu"], f.shape)
+
+
+def nu_from_inverse(inverse: Array) -> Array:
+    """ν, from the value that has the half-normal prior."""
+    return 1 / (inverse + INVERSE_NU_FLOOR)

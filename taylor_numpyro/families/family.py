@@ -1,0 +1,120 @@
+"""What a family of responses must define."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpyro import distributions as dist
+from scipy.special import expit, logit
+
+from ..runtime import Array
+
+Given = Mapping[str, Any]
+"""All but f that the response depends on, by name, in shapes that broadcast against f.
+
+These are the family's parameters, its constants and its columns. A model for the scatter adds
+``stretch``, the change in log σ, and serial noise adds its ``series``.
+"""
+
+HALF_NORMAL_BOUND = 2.58  # scales, with 1% of a half-normal beyond them
+MAX_LINKED = 300  # The exponential of more could overflow once it is squared.
+
+
+class Link(NamedTuple):
+    """Between the polynomial f and mu."""
+
+    name: str
+    mu: Callable[[Array], Array]
+    f: Callable[[Array], Array]
+    slope: Callable[[Array], Array]  # dmu/df, at f
+
+
+def _exp(f: Array) -> Array:
+    return np.exp(np.minimum(f, MAX_LINKED))
+
+
+IDENTITY = Link("", np.asarray, np.asarray, np.ones_like)
+LOG = Link("log", _exp, np.log, _exp)
+LOGIT = Link("logit", expit, logit, lambda f: expit(f) * expit(-f))
+
+
+@dataclasses.dataclass(frozen=True)
+class Family(abc.ABC):
+    """How the response scatters about the polynomial.
+
+    Its mathematics is in class methods, so that other settings compile nothing new.
+    """
+
+    name: ClassVar[str]
+    link: ClassVar[Link] = IDENTITY
+    discrete: ClassVar[bool] = False
+    heaviest: ClassVar[float] = 0.0  # the greatest 1/ν that it allows
+    roles: ClassVar[tuple[str, ...]] = ()  # the fields that may name a column
+
+    def __post_init__(self) -> None:
+        for role, column in self.columns.items():
+            if not isinstance(column, str):
+                raise TypeError(f"`{role}` must name a column, not be {column!r}.")
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The column for each role that has one."""
+        return {role: name for role in self.roles if (name := getattr(self, role)) is not None}
+
+    @property
+    def constants(self) -> dict[str, float]:
+        """What is known, and the values of the columns where there are none."""
+        return {}
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The family's own. Each is positive, and has a half-normal prior."""
+        return ()
+
+    def bound(self, parameter: str, sigma_bound: float | None) -> float | None:
+        """The most that a parameter could be; for ν, its inverse. σ's is stated in the prior."""
+        return sigma_bound if parameter == "sigma" else getattr(self, parameter)
+
+    def faults(self, given: Given) -> dict[str, tuple[Array, str]]:
+        """For a role, or for ``"y"`` if it is given: the rows that break a rule, and the rule."""
+        return {}
+
+    @staticmethod
+    def transformed(y: Array) -> Array:
+        """The response as ``log_total``, ``moments`` and the checks take it."""
+        return y
+
+    @staticmethod
+    def size(given: Given) -> Array:
+        """What the response is a multiple of, as trials are."""
+        return 1.0
+
+    @classmethod
+    def tallies(cls, y: np.ndarray) -> dict[str, np.ndarray]:
+        """What ``log_total`` needs beside the rest of ``given``. Zeros may pad each vector."""
+        return {}
+
+    @classmethod
+    @abc.abstractmethod
+    def distribution(cls, f: Array, given: Given) -> dist.Distribution:
+        """The response's distribution."""
+
+    @classmethod
+    @abc.abstractmethod
+    def log_total(cls, f: Array, given: Given, y: Array) -> Array:
+        """Its log density, summed over the last axis, fast and up to a constant.
+
+        Rows of zeros add nothing.
+        """
+
+    @classmethod
+    @abc.abstractmethod
+    def moments(cls, f: np.ndarray, given: Given) -> tuple[Array, Array, Array]:
+        """The mean, the variance, and the mean's slope in f."""
+
+    @classmethod
+    @abc.abstractmethod
+    def simulate(cls, rng: np.random.Generator, f: np.ndarray, given: Given) -> np.ndarray:
+        """A response for each f, shape (n, S). NumPy is faster at it, and compiles nothing."""

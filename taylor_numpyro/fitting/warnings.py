@@ -1,0 +1,183 @@
+"""The warnings of a fit, in the user's names and units."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from .. import errors
+from ..arguments import listing
+from ..data.table import Table
+from ..diagnostics import conflict
+from ..diagnostics.convergence import (
+    MAX_R_HAT,
+    MAX_TREE_DEPTH,
+    MIN_E_FMI,
+    MIN_ESS,
+    Convergence,
+    e_fmi,
+    symptoms,
+)
+from ..families.family import HALF_NORMAL_BOUND
+from ..model.parameters import priors_of
+from ..model.regression import TaylorRegression
+from ..sampling.problem import ROUNDING_LEVEL, Draws, General, Problem
+from .conflicts import prior_faults
+
+_MODE_THAT_MATTERS = 0.05
+
+
+def flags(
+    model: TaylorRegression, problems: Sequence[Problem | General], draws: Draws
+) -> dict[str, np.ndarray]:
+    """For each kind of doubt, which of these fits it concerns."""
+    stack = draws.reduction
+    level = ROUNDING_LEVEL * np.array([problem.rounding for problem in problems])
+    if model.family.heaviest:
+        no_noise = np.mean(draws.sigma < level[:, None, None], axis=(1, 2)) > _MODE_THAT_MATTERS
+    else:
+        no_noise = (stack.n_rows > stack.rank) & (stack.rss < stack.n_rows * level**2)
+    conflicts = conflict.term_conflicts(stack, HALF_NORMAL_BOUND).guilty.any(axis=1)
+    if draws.scale_conflicts is not None:
+        conflicts |= draws.scale_conflicts.any(axis=1) & ~no_noise
+    unconverged = ~draws.exact
+    if unconverged.any():
+        unconverged &= sum(symptoms(draws.convergence, draws.stats).values()) > 0
+    return {
+        "prior conflict": conflicts | conflict.noise_conflicts(stack),
+        "no noise": no_noise,
+        "unidentified": conflict.unidentified_terms(stack, _typical_sigma(draws)).any(axis=1),
+        "multimodal": np.array([len(_weighty(masses)) > 1 for masses in draws.mode_masses]),
+        "not converged": unconverged,
+    }
+
+
+def _typical_sigma(draws: Draws) -> np.ndarray:
+    return draws.sigma[:, 0, :100].mean(axis=1)
+
+
+def _weighty(masses: np.ndarray) -> np.ndarray:
+    return masses[masses >= _MODE_THAT_MATTERS]
+
+
+def warnings_about(
+    table: Table, problem: Problem | General, draws: Draws
+) -> list[errors.TaylorWarning]:
+    """Everything that a user should know before trusting the draws of one fit."""
+    raised = flags(table.model, [problem], draws)
+    return [_WARNINGS[name](table, draws) for name in raised if raised[name][0]]
+
+
+def _not_converged(table: Table, draws: Draws) -> errors.TaylorWarning:
+    model = table.model
+    found = Convergence(*(each[0] for each in draws.convergence))
+    stats = {name: values[0] for name, values in draws.stats.items()}
+    faults = convergence_faults(model.parameters.names, found, stats)
+    return errors.ConvergenceWarning(f"The fit has not converged: {faults}")
+
+
+def convergence_faults(
+    names: Sequence[str], found: Convergence, stats: Mapping[str, np.ndarray]
+) -> str:
+    """What is wrong with a run of NUTS and what to do, or nothing."""
+    counts = symptoms(found, stats)
+    worst, fewest = int(np.nan_to_num(found.r_hat).argmax()), int(found.ess.argmin())
+    words = {
+        "diverging": f"{counts['diverging']} transitions diverged, even at the smallest step size",
+        "infinite": "the density is not finite where some chains stand",
+        "deep": f"{counts['deep']} transitions hit the greatest tree depth, {MAX_TREE_DEPTH}",
+        "e_fmi": f"E-FMI is {e_fmi(stats['energy']).min():.2f}, below {MIN_E_FMI}",
+        "short": "the chains are too short to judge",
+        "r_hat": f"R-hat of {names[worst]} is {found.r_hat[worst]:.3f}, above {MAX_R_HAT}",
+        "ess": f"{names[fewest]} has {found.ess[fewest]:.0f} effective draws, below {MIN_ESS}",
+    }
+    faults = "; ".join(words[name] for name in counts if counts[name])
+    return (
+        faults and f"{faults}. Raise `draws`; if that does not help, lower the order or add rows."
+    )
+
+
+def _several_modes(table: Table, draws: Draws) -> errors.TaylorWarning:
+    model = table.model
+    masses = _weighty(draws.mode_masses[0])
+    if model.family.heaviest:
+        cause = "they disagree on which rows are outliers"
+    elif draws.modes is None:
+        cause = "in one the prior is wrong, and in the other the noise is huge"
+    else:
+        cause = _disagreement(model, draws.values[0], draws.modes[0], len(masses))
+    return errors.MultimodalWarning(
+        f"The posterior has {len(masses)} modes, with {listing(f'{m:.0%}' for m in masses)} of "
+        f"its mass: {cause}. The draws mix them, so look at a histogram before using a mean."
+    )
+
+
+def _disagreement(
+    model: TaylorRegression, values: np.ndarray, modes: np.ndarray, count: int
+) -> str:
+    """The parameter of the noise that best tells the heaviest modes apart, and its values."""
+    noise = np.arange(model.n_coefficients, model.parameters.n_shared)
+    heaviest = np.argsort(-np.bincount(modes.ravel()), kind="stable")[:count]
+    low, middle, high = np.stack(
+        [
+            np.quantile(values[noise][:, modes == each], [0.25, 0.5, 0.75], axis=1)
+            for each in heaviest
+        ],
+        axis=1,
+    )
+    at = np.argmax(np.ptp(middle, axis=0) / np.sum(high - low, axis=0))
+    places = " or ".join(
+        f"{each:.2g}" for each in middle[:, at] * priors_of(model).scale[noise[at]]
+    )
+    return f"the rows can be explained with {model.parameters.names[noise[at]]} near {places}"
+
+
+def _no_noise(table: Table, draws: Draws) -> errors.TaylorWarning:
+    if table.model.family.heaviest:
+        return errors.NoNoiseWarning(
+            "The posterior is improper: most or all rows lie exactly on one polynomial, as "
+            "tied responses do, and have no noise. The fit describes only those rows, with "
+            "sigma at rounding level. For tied or rounded responses use the normal family."
+        )
+    return errors.NoNoiseWarning(
+        "The data have no noise: they lie on a polynomial to rounding error, which makes the "
+        "posterior improper. Sigma is held at rounding level, and uncertainties mean nothing."
+    )
+
+
+def _unidentified(table: Table, draws: Draws) -> errors.TaylorWarning:
+    model = table.model
+    sigma = _typical_sigma(draws)
+    terms = np.flatnonzero(conflict.unidentified_terms(draws.reduction, sigma))
+    seen = np.count_nonzero(~conflict.unseen_directions(draws.reduction, sigma))
+    advice = ""
+    for index, name in enumerate(model.covariates):
+        count = len(np.unique(table.column(index)))
+        if 1 < count <= model.terms.exponents[:, index].max():
+            advice += (
+                f" {name!r} takes only {count} values: give its Covariate `order={count - 1}`."
+            )
+    return errors.UnidentifiedWarning(
+        f"These terms rest on the prior: {listing(model.parameters.names[t] for t in terms)}. "
+        f"The design has rank {seen} for {model.n_coefficients} terms, as with too few rows, or "
+        f"covariates that repeat one another or take too few values.{advice}"
+    )
+
+
+def _prior_conflict(table: Table, draws: Draws) -> errors.TaylorWarning:
+    model = table.model
+    scale_conflicts = () if draws.scale_conflicts is None else draws.scale_conflicts[0]
+    faults = prior_faults(model, draws.reduction.take(0), scale_conflicts)
+    link = model.family.link.name
+    return errors.PriorConflictWarning(
+        "The data contradict the prior, so this fit may be confidently wrong. Each number in "
+        f"the prior is a bound{f' on the {link} scale' * bool(link)}, not an estimate. {faults}"
+    )
+
+
+_WARNINGS = {
+    "prior conflict": _prior_conflict,
+    "no noise": _no_noise,
+    "unidentified": _unidentified,
+    "multimodal": _several_modes,
+    "not converged": _not_converged,
+}

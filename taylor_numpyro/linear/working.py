@@ -1,0 +1,80 @@
+"""Any model as a normal linear one with even, independent noise, near one point.
+
+This is the working model of iteratively reweighted least squares. It gives the sampler its
+geometry, and lets the tests of priors and residuals serve every family.
+"""
+
+import numpy as np
+
+from ..families.family import Family
+from ..model.density import Arrays, Point, predictor
+from .blocks import Blocks
+from .reduction import Reduction, reduce, triangle_of
+
+_KNOWN = 10**6  # rows, which pin a reduction's σ at 1
+SOFTENING = 0.04  # a variance: no count's residual then exceeds 5 sds because its mean is tiny
+
+
+class Working:
+    """``target`` is the whitened response less the polynomial, with any groups' effects left in.
+
+    The point may be a stack, as ``predictor`` takes it. Columns then have shape (C, B, N).
+    """
+
+    def __init__(
+        self,
+        family: type[Family],
+        arrays: Arrays,
+        y: np.ndarray,
+        point: Point,
+        tested: bool = False,
+    ) -> None:
+        """Counts that are to be ``tested`` get some noise, and allow for overdispersion."""
+        self.arrays, self.point = arrays, point
+        self.f, self.given = predictor(arrays, point)
+        mean, variance, slope = family.moments(self.f, self.given)
+        self.misses = misses = y - mean
+        if tested and family.discrete:
+            excess = np.mean(misses**2 / (variance + SOFTENING)) - 1
+            variance = variance * (1 + max(excess, 0) * variance / (np.mean(variance) + 1e-300))
+            misses = misses + np.sqrt(SOFTENING) * np.random.default_rng(0).standard_normal(len(y))
+            variance += SOFTENING
+        self.sd = np.sqrt(variance + 1e-300)
+        self.roots = slope / self.sd
+        self.target = self.residuals = self._fresh(misses / self.sd)
+        self.pooling = None
+        if arrays.varying is not None:
+            varying = self.weighted(arrays.varying)
+            effects = point.effects.take(arrays.codes, axis=-1)
+            self.target = self.target + np.sum(varying * effects, axis=0)
+            self.pooling = Blocks(varying, arrays.codes, len(arrays.members)).pooled(point.root)
+
+    def _fresh(self, scores: np.ndarray) -> np.ndarray:
+        if "series" not in self.given:
+            return scores
+        return self.given["series"].innovations(scores, self.given["timescale"])[0]
+
+    def weighted(self, columns: np.ndarray) -> np.ndarray:
+        """Columns (C, N) in the units of the noise, given the groups' effects."""
+        stack_axes = (np.newaxis,) * (self.f.ndim - 1)
+        return self._fresh(columns[:, *stack_axes] * self.roots)
+
+    def pooled(self, weighted: np.ndarray) -> np.ndarray:
+        """The same with those effects counted as noise."""
+        return self.pooling.whiten(weighted) if self.pooling else weighted
+
+    def whiten(self, columns: np.ndarray) -> np.ndarray:
+        return self.pooled(self.weighted(columns))
+
+    @property
+    def sigma(self) -> float | None:
+        """σ in units of its prior's scale, if all the noise is a multiple of it."""
+        return None if "errors" in self.given else self.point.own.get("sigma")
+
+    def reduction(self, n_rows: int) -> Reduction:
+        """As for the normal family. Without such a ``sigma``, its σ is known to be 1."""
+        columns, count = self.weighted(self.arrays.columns), len(self.arrays.columns)
+        response = self.target + self.point.coefficients[:count] @ columns
+        both = self.pooled(np.vstack([columns, response])) * (self.sigma or 1)
+        found = reduce(triangle_of(both), self.arrays.prior_mean[:count], n_rows, 1e-200)
+        return found if self.sigma else found._replace(rss=float(_KNOWN), n_rows=np.int64(_KNOWN))

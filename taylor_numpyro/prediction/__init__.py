@@ -1,0 +1,1 @@
+"""f, its slopes and new responses at any points, and how well a fit predicts."""
