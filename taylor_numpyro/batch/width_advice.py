@@ -57,11 +57,14 @@ def correlated(table: Table, found: Correlated) -> str:
         where, times, length = f"from row to row, as {name!r} drifts", "row", len(x)
         first = "Add a column 'row' that numbers the rows, use"
     family = "LogNormal" if model.family.link.name else "Normal"
+    finding = f"is correlated {where}"
+    if not found.sure:
+        finding = f"looks correlated {where}, though the series is too short to be sure"
     return (
-        f"The noise is correlated {where}. It would pass for signal, so the windows would be too "
+        f"The noise {finding}. It would pass for signal, so the windows would be too "
         f"narrow and their slopes falsely significant. {first} "
         f"family={family}(times={times!r}, timescale={show(length)}), and {_BY_HAND}. If those "
-        "wiggles are the signal, pass assume_independent=True."
+        "wiggles are the signal, or chance, pass assume_independent=True."
     )
 
 

@@ -57,6 +57,7 @@ def choose_half_width(
     smoother's. Order 3 allows much wider windows than order 2, and so gives better slopes.
 
     Correlated noise would pass for signal, so it tests for that over all rows, and refuses it.
+    A short series that only hints at it gets a warning.
 
     Args:
         model: Its order and its family matter. Its prior does not.
@@ -105,7 +106,10 @@ def choose_half_width(
         if not assume_independent and (
             found := correlated_noise(rows.dx, rows.y, closed, rows.levels, model.order)
         ):
-            raise ValueError(width_advice.correlated(table, found))
+            advice = width_advice.correlated(table, found)
+            if found.sure:
+                raise ValueError(advice)
+            warnings.warn(BatchWarning(advice), stacklevel=2)
         with progress_bar(progress, "Choosing", len(centers), "baseline") as bar:
             judged = _judged(centers, ladder, choose, bar.update)
         if (judged.best < 0).all():

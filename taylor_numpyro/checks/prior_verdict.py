@@ -32,10 +32,11 @@ def prior_verdict(rows: Rows, findings: Findings, verdicts: dict[str, Verdict]) 
         reduction, scale_conflicts = _plain_reduction(fit), np.empty(0)
     else:
         reduction, _, scale_conflicts = evidence_of(StandardUnits(fit.table).general)
-    influence = _influence(fit, reduction)
     if not (faults := prior_faults(fit.model, reduction, scale_conflicts)):
-        return _sensitivity_verdict(fit, reduction, influence)
-    verdict = Verdict("fail", f"The data contradict it: {faults} {influence}")
+        return _sensitivity_verdict(fit, reduction, _influence(fit, reduction))
+    if fit.model.plain:  # Under conflict, a working model's sds are not the posterior's.
+        faults += f" {_influence(fit, reduction)}"
+    verdict = Verdict("fail", f"The data contradict it: {faults}")
     causes = [name for name in ("order", "tails") if verdicts[name].status == "fail"]
     if (
         causes

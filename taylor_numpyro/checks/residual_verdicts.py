@@ -36,7 +36,7 @@ def residual_verdicts(rows: Rows, findings: Findings, group: str | None) -> dict
         verdicts["independence"] = _independence(model, findings, group)
         if findings.tails:
             verdicts["tails"] = _tails(rows, findings.tails)
-            verdicts["scatter"] = _scatter(findings.scatter, model)
+            verdicts["scatter"] = _scatter(rows, findings.scatter)
 
     mended = findings.climb.settled and not findings.lack_of_fit.found
     unmended: tuple[str, ...] = () if mended else _NOISE_CHECKS
@@ -154,6 +154,10 @@ def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.02 else f"{100 * share:.1g}%"
 
 
+def _may_take_logs(rows: Rows) -> bool:
+    return not rows.fit.model.family.link.name and bool(rows.table.y().min() > 0)
+
+
 def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
     family = rows.fit.model.family
     if not tails.found:
@@ -166,7 +170,7 @@ def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
     step = "correct or drop the wild rows"
     if family.name == "normal" and rows.fit.model.plain:
         step = 'use family="student_t"'
-    if not family.link.name:
+    if _may_take_logs(rows):
         step += ', or "lognormal" with a prior in logs if the response is skewed'
     return Verdict(
         "fail",
@@ -177,7 +181,8 @@ def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
     )
 
 
-def _scatter(scatter: noise.ScatterTrend | None, model: TaylorRegression) -> Verdict:
+def _scatter(rows: Rows, scatter: noise.ScatterTrend | None) -> Verdict:
+    model = rows.fit.model
     if scatter is None:
         return Verdict("skipped", "No covariate varies.")
     if not scatter.found:
@@ -196,7 +201,7 @@ def _scatter(scatter: noise.ScatterTrend | None, model: TaylorRegression) -> Ver
             f"elsewhere ({chance(scatter.p)}).",
         )
     step = _scatter_step(model, scatter) + ", or narrow the neighborhood"
-    if model.family.link.name == "":
+    if _may_take_logs(rows):
         step += ', or use family="lognormal" with a prior in logs if it grows with the response'
     places = ("both ends", "the middle") if scatter.bent else ("the high end", "the low end")
     large, small = places if scatter.ratio > 1 else places[::-1]

@@ -9,7 +9,7 @@ than of the others, and independent noise has as much.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr
 
 from ..polynomial.design import monomials
 from ..polynomial.terms import terms_of
@@ -22,6 +22,7 @@ _DEGREES = (5, 7, 9)  # of a run's polynomial: the first that has caught up with
 _STILL_RISING = 6  # an F ratio of the two powers on each side of a degree
 _JUMP, _MAX_JUMPS = 4 / 0.6745, 6  # in median differences, which is 4 sds; in a run
 _ALARM = 0.005  # the chance of a false alarm, shared among all tests
+_SHORT, _HINT = 200, 0.05  # rows, under which that test is weak; the chance of a false hint there
 _WITHOUT_STRONGEST = 1.3  # the z that must remain, since one run may hold a sharp feature
 _DRIFTS = 0.5  # the correlation of a covariate with its value in the row before
 _SORTED = 0.8  # the share of rising, or of falling, responses among replicates
@@ -32,6 +33,7 @@ class Correlated(NamedTuple):
 
     covariate: int
     by_rows: bool  # from row to row of the table, as that covariate drifts; else along its values
+    sure: bool = True  # else a short series only hints at it
 
 
 class _Series(NamedTuple):
@@ -53,12 +55,19 @@ def correlated_noise(
     sources = [Correlated(index, False) for index in np.flatnonzero(closed).tolist()]
     if len(drifting) == 1 and closed[drifting[0]] and _has_own_order(dx[drifting[0]], y):
         sources.insert(0, Correlated(drifting[0], True))
+    hint = None
     for source in sources:
         runs = _runs(source, dx, y, levels, order)
-        scores = np.array([score for run in runs if (score := _lag_one(run))]).reshape(-1, 2)
-        if _significant(scores[:, 0], scores[:, 1], _ALARM / len(sources)):
+        found = [score for run in runs if (score := _lag_one(run))]
+        if not found:
+            continue
+        scores, variances = np.transpose(found)
+        p = len(sources) * ndtr(-scores.sum() / np.sqrt(variances.sum()))
+        if p < _ALARM and _holds_without_strongest(scores, variances):
             return source
-    return None
+        if p < _HINT and sum(len(run.y) for run in runs) < _SHORT:
+            hint = hint or source._replace(sure=False)
+    return hint
 
 
 def _drifts(x: np.ndarray) -> bool:
@@ -150,8 +159,6 @@ def _durbin_watson(basis: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     return spare * (correlation - mean), spare**2 * variance
 
 
-def _significant(scores: np.ndarray, variances: np.ndarray, level: float) -> bool:
-    if not len(scores) or scores.sum() < -ndtri(level) * np.sqrt(variances.sum()):
-        return False
+def _holds_without_strongest(scores: np.ndarray, variances: np.ndarray) -> bool:
     rest = np.arange(len(scores)) != np.argmax(scores / np.sqrt(variances))
     return bool(scores[rest].sum() >= _WITHOUT_STRONGEST * np.sqrt(variances[rest].sum()))

@@ -123,3 +123,13 @@ def test_a_row_too_precise_for_the_others_to_predict_is_not_called_wild():
     prior, family = tn.ContainmentPrior((0, 10), 5), tn.Poisson("hours")
     model = tn.TaylorRegression("y", {"x": tn.Covariate(0, 1)}, 1, prior, family=family)
     assert tn.check(tn.fit(model, data)).failed[0] == "order"
+
+
+@pytest.mark.parametrize("offset", [0, 100])
+def test_logs_are_advised_only_for_a_positive_response(offset):
+    y = offset + np.random.default_rng(0).standard_t(1.5, N_ROWS).clip(-50, 50)
+    prior = tn.ContainmentPrior((-300, 300), 50, sigma=50)
+    model = tn.TaylorRegression("y", {"x": tn.Covariate(5, 5)}, 1, prior)
+    tails = tn.check(tn.fit(model, {"x": X, "y": y}, sampler="exact"))["tails"]
+    assert tails.status == "fail"
+    assert ("lognormal" in tails.message) == (offset > 0)

@@ -10,10 +10,11 @@ from tests.curves import CURVES
 from tests.pitfalls import SHARP, autoregressive, model_of, outcomes, refused, series
 
 
-def share_found(sets):
+def share_found(sets, hints=False):
     def found(x, y):
         x = np.atleast_2d(x)
-        return correlated_noise(x, y, np.ones(len(x), bool), np.zeros((0, len(y))), 3) is not None
+        source = correlated_noise(x, y, np.ones(len(x), bool), np.zeros((0, len(y))), 3)
+        return source is not None and (source.sure or hints)
 
     return np.mean([found(data["x"], data["y"]) for data in sets])
 
@@ -34,6 +35,15 @@ def test_curves_jumps_and_outliers_rarely_pass_for_it():
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 200)
     assert share_found({"x": x, "y": rng.standard_t(2, 200)} for _ in range(100)) < 0.04
     assert share_found({"x": x, "y": curve(x)} for curve in [*CURVES.values(), np.ones_like]) == 0
+
+
+def test_a_short_series_gets_a_warning_where_it_hints_at_correlation():
+    none, strong = ([series(seed, rho, n_rows=62) for seed in range(200)] for rho in (0, 0.8))
+    assert share_found(none, hints=True) < 0.1
+    assert share_found(strong, hints=True) > 0.8
+    hinting = next(data for data in strong if share_found([data], True) > share_found([data]))
+    with pytest.warns(tn.BatchWarning, match="looks correlated along 'x', though the series"):
+        tn.choose_half_width(model_of(0.5, 0.1, 3), hinting, baselines={"x": [0.5]})
 
 
 LAYOUTS = {
