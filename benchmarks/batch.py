@@ -5,6 +5,7 @@ reading of memory needs Linux.
 """
 
 import argparse
+import itertools
 import json
 import subprocess
 import sys
@@ -20,7 +21,11 @@ from .worker import worst_ess
 from .workloads import Workload
 
 ROWS_A_BASELINE = 24
-PATHS = [("normal", "nuts"), ("normal", "exact"), ("student_t", "nuts")]
+PATHS = [
+    ("normal", "nuts"),
+    ("normal", "exact"),
+    *itertools.product(["student_t", "poisson"], ["nuts", "importance"]),
+]
 LOOPED = 100  # of the 1,000 windows; a loop costs as much for each
 
 
@@ -31,6 +36,9 @@ def problem(family, n_baselines, window, seed):
     x = rng.uniform(0, length, n_rows)
     noise = rng.standard_t(4 if family == "student_t" else 1e9, n_rows)
     baselines = (np.arange(n_baselines) + 0.5) * length / n_baselines
+    if family == "poisson":
+        size = rng.integers(1, 10, n_rows)
+        return {"x0": x, "size": size, "y": rng.poisson(size * np.exp(np.sin(x / 3)))}, baselines
     return {"x0": x, "y": 3 * np.sin(x / 3) + 0.5 * noise}, baselines
 
 
@@ -41,7 +49,8 @@ def loop(family, window, adaptation):
     for seed, baseline in enumerate([baselines[1], *baselines[:: 1000 // LOOPED]]):
         start = time.perf_counter()
         rows = np.abs(data["x0"] - baseline) <= 1
-        posterior = fit({"x0": data["x0"][rows] - baseline, "y": data["y"][rows]}, seed)
+        own = {name: column[rows] for name, column in data.items()}
+        posterior = fit(own | {"x0": own["x0"] - baseline}, seed)
         seconds.append(time.perf_counter() - start)
         ess.append(worst_ess(posterior))
     print(json.dumps([np.mean(seconds[1:]), np.mean(ess[1:])]))
@@ -105,7 +114,7 @@ def scaling(family, sampler, n_baselines, summaries_only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer_python", nargs="?", help="an interpreter with nutpie")
-    parser.add_argument("--windows", nargs="*", type=int, default=[24, 240], help="rows in each")
+    parser.add_argument("--windows", nargs="*", type=int, default=[100], help="rows in each")
     parser.add_argument("--sizes", nargs="*", type=int, default=[100, 1000, 10_000, 100_000])
     options = parser.parse_args()
     if options.peer_python:

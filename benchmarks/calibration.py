@@ -14,6 +14,9 @@ CASES = [  # family, sampler, covariates, rows
     ("student_t", "nuts", "xz", 60),
     ("student_t", "nuts", "x", 250),
     ("student_t", "nuts", "xzwv", 60),
+    ("student_t", "importance", "x", 6),
+    ("student_t", "importance", "xz", 60),
+    ("student_t", "importance", "x", 250),
 ]
 N_FITS = 1000
 
@@ -24,10 +27,15 @@ if __name__ == "__main__":
         found = calibration_p_values(model, n_rows, N_FITS, sampler=sampler, progress=False)
         cells = family, sampler, len(model.terms), n_rows, len(found), f"{found.min():.3f}"
         print("|", " | ".join(map(str, cells)), "|", flush=True)
-    print("\n| Model | Tests | Least p, 12 rows | Least p, 60 rows |\n" + "|---" * 4 + "|")
+    print("\n| Model | Tests | NUTS: 12 rows | 60 | Importance: 12 | 60 |\n" + "|---" * 6 + "|")
     for name in MODELS:
-        few, many = (variant_p_values(name, n, 300, chains=2, draws=250) for n in (12, 60))
-        print(f"| {name} | {len(few)} | {few.min():.3f} | {many.min():.3f} |", flush=True)
+        runs = [
+            variant_p_values(name, n_rows, 300, chains=2, draws=250, sampler=sampler)
+            for sampler in ("nuts", "importance")
+            for n_rows in (12, 60)
+        ]
+        least = " | ".join(f"{each.min():.3f}" for each in runs)
+        print(f"| {name} | {len(runs[0])} | {least} |", flush=True)
     print("\nCoverage under AR(0.75): {:.1%} plain, {:.1%} serial".format(*serial_coverage(N_FITS)))
     shares = optimum_coverage(range(1000, 1000 + N_FITS))
     print(f"\nCoverage: stationary_point {shares[0]:.1%}, best_setting {shares[1]:.1%}")

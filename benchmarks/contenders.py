@@ -27,6 +27,10 @@ def exact(workload):
     return ours(workload, sampler="exact")
 
 
+def importance(workload):
+    return ours(workload, sampler="importance")
+
+
 def nutpie(workload, adaptation="low_rank", centered=False):
     import nutpie
     import pymc as pm

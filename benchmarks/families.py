@@ -10,9 +10,12 @@ from .peers import run
 from .workloads import PLAIN, WORKLOADS, Workload
 
 
+OURS = ("ours", "importance")
+
+
 def rate(python, contender, name, n_fits, limit):
     """The median seconds and effective draws a second. Only we compile in a first fit."""
-    cold = int(contender == "ours")
+    cold = int(contender in OURS)
     fits = run(python, contender, name, cold + n_fits, limit)[cold:] or [(limit, 0, 0)]
     return median(seconds for seconds, *_ in fits), median(
         ess / seconds for seconds, _, ess in fits
@@ -20,9 +23,8 @@ def rate(python, contender, name, n_fits, limit):
 
 
 def against_nutpie(options):
-    print(
-        "| Work | Seconds | ESS/s | nutpie's best | Seconds | ESS/s | Ratio |\n" + "|---" * 7 + "|"
-    )
+    print("| Work | nutpie's best | Seconds | NUTS: ratio (seconds) | Importance |")
+    print("|---" * 5 + "|")
     for name in options.work:
         workload = WORKLOADS[name]
         n_fits = 5 if workload.n_rows < 5000 else 2
@@ -32,11 +34,9 @@ def against_nutpie(options):
         n_theirs = 1 if workload.n_groups > 100 else n_fits
         theirs = {s: rate(options.peer_python, s, name, n_theirs, options.limit) for s in settings}
         best = max(theirs, key=lambda setting: theirs[setting][1])
-        seconds, ours = rate(sys.executable, "ours", name, n_fits, options.limit)
-        cells = (
-            f"{seconds:.3g} | {ours:,.0f} | {best} | {theirs[best][0]:.3g} | {theirs[best][1]:,.0f}"
-        )
-        print(f"| {name} | {cells} | {ours / theirs[best][1]:.3g}x |", flush=True)
+        found = [rate(sys.executable, each, name, n_fits, options.limit) for each in OURS]
+        cells = (f"{ours / theirs[best][1]:.3g} ({seconds:.2g})" for seconds, ours in found)
+        print(f"| {name} | {best} | {theirs[best][0]:.2g} | {' | '.join(cells)} |", flush=True)
 
 
 def growth():

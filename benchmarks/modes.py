@@ -16,6 +16,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=50, help="data sets of each kind")
     parser.add_argument("--first", type=int, default=1000, help="the first one's seed")
+    parser.add_argument("--sampler", default="nuts")
     options = parser.parse_args()
     print("| Data | Sets | With a second mode | Warned | Misses | Largest error | Not converged |")
     print("|---" * 7 + "|")
@@ -23,7 +24,8 @@ def main():
         rows = []
         for seed in range(options.first, options.first + options.count):
             case, exact = provoking(name, seed)
-            idata, said = fit_and_warnings(case.model, case.data, progress=False)
+            settings = {"sampler": options.sampler, "progress": False}
+            idata, said = fit_and_warnings(case.model, case.data, **settings)
             warned = [kind in said for kind in (tn.MultimodalWarning, tn.ConvergenceWarning)]
             rows.append((largest_miss(case, exact, idata), exact.minor_mass > WEIGHTY, *warned))
         errors, several, warned, unconverged = np.transpose(rows)

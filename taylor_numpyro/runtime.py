@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
@@ -81,7 +81,9 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_forget_threads)
 
 
-def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def map_threads(
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Generator[Result, None, None]:
     """Yield ``function(item)`` in order, computed on all cores.
 
     Within such a call the cores are taken, so an inner map runs in turn. After Ctrl-C, a running

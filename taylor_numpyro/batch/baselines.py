@@ -1,6 +1,7 @@
 """``fit_baselines``: one fit near each of many baselines."""
 
 import math
+import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from ..fitting.options import read_settings
 from ..model.prior import ContainmentPrior
 from ..model.regression import TaylorRegression, bare_model, require_model
 from ..results.container import Result
+from ..sampling.problem import Sampler
 from .run import fit_windows
 
 MAX_GRID = 10**7
@@ -28,11 +30,12 @@ def fit_baselines(
     half_width: Any = None,
     intercept: Any = None,
     summaries_only: bool = False,
+    checkpoint: str | os.PathLike[str] | None = None,
     seed: int = 0,
     chains: int = 4,
     draws: int = 1000,
     warmup: int | None = None,
-    sampler: Literal["nuts", "exact"] = "nuts",
+    sampler: Sampler = "nuts",
     missing: Literal["raise", "drop"] = "raise",
     device: Any = None,
     progress: bool | None = None,
@@ -40,7 +43,8 @@ def fit_baselines(
     """Fit the model near each baseline, as ``fit`` would on the rows of its window.
 
     Draws at different baselines are independent, not curves: a draw's maximum or integral over
-    baselines means nothing. A bad window is flagged, and spoils no other.
+    baselines means nothing. A bad window is flagged, and spoils no other. After Ctrl-C or an
+    error, the exception's attribute ``batch`` has the fits that were finished.
 
     Args:
         model: What to fit. Its steps and its prior serve every baseline.
@@ -54,6 +58,8 @@ def fit_baselines(
             own, which must then cover f at them all.
         summaries_only: Keep each parameter's mean, sd and quantiles in place of its draws.
             ``select``, ``predict`` and ``check`` then draw the fits that they need again.
+        checkpoint: A folder in which to keep the fits as they finish. If the run is stopped or
+            killed, the same call goes on from them, and gives the result of an unbroken run.
         device: Where NUTS runs: ``"cpu"``, ``"gpu"``, or one or several ``jax.Device``. By default
             all GPUs if there are any, and all hosts of ``jax.distributed``.
         seed, chains, draws, warmup, sampler, missing, progress: As for ``fit``.
@@ -82,7 +88,14 @@ def fit_baselines(
         pd.RangeIndex(len(at), name="baseline"),
     )
     return fit_windows(
-        windows, table.positions, labels, options, settings, summaries_only, device is None
+        windows,
+        table.positions,
+        labels,
+        options,
+        settings,
+        summaries_only,
+        device is None,
+        checkpoint,
     )
 
 

@@ -28,7 +28,7 @@ def plan_chunks(
     n_rows, width = batch.facts["n_obs"][fits], batch.model.parameters.size
     terms = batch.model.parameters.n_shared
     reduced = sampler_for(batch.model) is sample_normal
-    if settings.devices and settings.sampler == "nuts" and len(fits):
+    if settings.devices and settings.sampler != "exact" and len(fits):
         iterations = BLOCK_DRAWS + max(settings.draws, settings.warmup or 0)
         per_chain = iterations * (width + N_STATS) + (not reduced) * 3 * n_rows * (terms + 8)
         total = 8 * np.cumsum(

@@ -1,5 +1,6 @@
 """``fit_groups``: one fit for each value of a column."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from ..fitting.options import read_settings
 from ..model.labels import Levels, label_text
 from ..model.regression import TaylorRegression
 from ..results.container import Result
+from ..sampling.problem import Sampler
 from .run import fit_windows
 
 
@@ -25,11 +27,12 @@ def fit_groups(
     group: str,
     intercept: Mapping[Any, tuple[float, float]] | None = None,
     summaries_only: bool = False,
+    checkpoint: str | os.PathLike[str] | None = None,
     seed: int = 0,
     chains: int = 4,
     draws: int = 1000,
     warmup: int | None = None,
-    sampler: Literal["nuts", "exact"] = "nuts",
+    sampler: Sampler = "nuts",
     missing: Literal["raise", "drop"] = "raise",
     device: Any = None,
     progress: bool | None = None,
@@ -42,7 +45,7 @@ def fit_groups(
         group: The column of labels, such as a store or a sensor.
         intercept: A ``(low, high)`` for some labels. The others keep the prior's own.
         missing: ``"drop"`` leaves out incomplete rows, and those without a label.
-        summaries_only, device: As for ``fit_baselines``.
+        summaries_only, checkpoint, device: As for ``fit_baselines``.
         seed, chains, draws, warmup, sampler, progress: As for ``fit``.
 
     Returns:
@@ -77,7 +80,14 @@ def fit_groups(
     open_ended, numbers = np.full(at.shape, np.inf), np.arange(len(labels))
     windows = Windows(table.compact(), at, open_ended, bounds, numbers, codes)
     return fit_windows(
-        windows, table.positions, labels, options, settings, summaries_only, device is None
+        windows,
+        table.positions,
+        labels,
+        options,
+        settings,
+        summaries_only,
+        device is None,
+        checkpoint,
     )
 
 

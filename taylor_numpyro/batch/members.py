@@ -62,15 +62,15 @@ def select(batch: Result, which: Any) -> Result:
 def member(batch: Batch, index: int) -> Fit:
     """A fit that has an estimate. If only summaries were kept, its key gives the draws again."""
     rows = batch.windows.rows(index)
-    table, exact = batch.windows.table_of(index, rows), batch.facts["exact"][index]
+    table, sampler = batch.windows.table_of(index, rows), str(batch.samplers[index])
     if batch.values:
         values = batch.draws(index)
         stats = {name: each[index].copy() for name, each in batch.stats.items()}
     else:
         values, stats = _drawn_again(batch, index, table)
     neighborhood = batch.facts["neighborhood"][index].copy()
-    sampler, positions = "exact" if exact else "nuts", batch.rows[rows]
-    return Fit(table, positions, neighborhood, values, {} if exact else stats, sampler)
+    stats = stats if sampler == "nuts" else {}
+    return Fit(table, batch.rows[rows], neighborhood, values, stats, sampler)
 
 
 def _drawn_again(batch: Batch, index: int, table: Table) -> tuple[np.ndarray, dict[str, Any]]:

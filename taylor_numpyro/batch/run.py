@@ -1,7 +1,12 @@
 """Fitting many windows: a plan, then chunks that fit memory, then one warning."""
 
+import contextlib
 import dataclasses
+import hashlib
+import itertools
 import json
+import os
+import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -23,10 +28,12 @@ from ..fitting.warnings import flags
 from ..results.batch import STATISTICS, Batch, build_batch, summarize
 from ..results.container import Result
 from ..results.flags import FLAGS, FLAGS_MEAN
-from ..runtime import checksum, map_threads, numerics, progress_bar, random_stream, require_memory
+from ..results.migration import FORMAT_VERSION
+from ..runtime import map_threads, numerics, progress_bar, random_stream, require_memory
 from ..sampling import hosts
 from ..sampling.chains import STAT_TYPES
 from ..sampling.problem import Draws, Settings
+from .checkpoint import Checkpoint
 from .chunking import plan_chunks
 from .coarse import too_coarse
 
@@ -43,6 +50,7 @@ def fit_windows(
     settings: Settings,
     summaries_only: bool,
     all_hosts: bool,
+    checkpoint: str | os.PathLike[str] | None,
 ) -> Result:
     """Fit each window. ``options`` has the seed, and warnings go to the public caller."""
     arguments.choice("summaries_only", summaries_only, (False, True))
@@ -53,18 +61,33 @@ def fit_windows(
     shared = all_hosts and jax.process_count() > 1
     with numerics():
         _plan(batch, settings.progress)
-        fits = np.flatnonzero(~batch.flagged("empty", "unsupported"))
-        own = hosts.own_share(fits, _digest(batch)) if shared else fits
-        errors = _fit_all(batch, own, settings)
+        fits, job = np.flatnonzero(batch.flagged("unfinished")), _digest(batch)
+        own = hosts.own_share(fits, job) if shared else fits
+        folder = None if checkpoint is None else Checkpoint(checkpoint, batch, job)
+        try:
+            errors = _fit_all(batch, own[batch.flagged("unfinished")[own]], settings, folder)
+        except BaseException as error:
+            _hand_over(batch, error)
+            raise
         if shared:
-            kept = [batch.summaries] if batch.summaries is not None else batch.values
-            hosts.exchange(fits, [*batch.facts.values(), *kept, *batch.stats.values()])
+            hosts.exchange(fits, batch.arrays.values())
     if errors and not batch.estimated.any():
         raise errors[0]
     _blot_out(batch)
     if batch.facts["flags"].any():
         warnings.warn(_warning(batch, errors), stacklevel=3)
     return build_batch(batch)
+
+
+def _hand_over(batch: Batch, error: Any) -> None:
+    """Put the finished fits on the exception that stopped a batch, be it Ctrl-C or an error."""
+    if count := batch.estimated.sum():
+        _blot_out(batch)
+        error.batch = build_batch(batch)
+        error.add_note(
+            f"{count:,} of {len(batch):,} fits were finished. They are this exception's `batch`: "
+            "in a notebook or at a prompt, run `import sys; batch = sys.last_value.batch` next."
+        )
 
 
 def _blank(
@@ -91,6 +114,7 @@ def _blank(
         "key": np.zeros((count, 2), int),
         "flags": np.zeros((count, len(FLAGS)), bool),
         "exact": np.zeros(count, bool),
+        "importance": np.zeros(count, bool),
         "r_hat": np.full(count, np.nan),
         "ess": np.full(count, np.nan),
     }
@@ -133,6 +157,7 @@ def _plan(batch: Batch, progress: bool | None) -> None:
     raised = {
         "empty": n_obs == 0,
         "unsupported": (n_obs > 0) & ~supported,
+        "unfinished": supported,
         "too coarse": too_coarse(
             windows.table,
             windows.nearness,
@@ -159,33 +184,59 @@ def _out_of_scope(batch: Batch) -> np.ndarray:
     return far
 
 
-def _digest(batch: Batch) -> int:
-    text = batch.model.to_json() + json.dumps([batch.options, batch.summaries is None])
-    return checksum(
-        np.frombuffer(text.encode(), np.uint8), batch.facts["key"], batch.windows.intercept
-    )
+def _digest(batch: Batch) -> str:
+    """A name for the job. It changes with anything that the fits, or their layout, depend on."""
+    windows, layout = batch.windows, [FORMAT_VERSION, FLAGS, batch.summaries is None]
+    text = batch.model.to_json() + json.dumps([batch.options, layout])
+    digest = hashlib.blake2b(text.encode(), digest_size=8)
+    for array in (batch.facts["key"], windows.at, windows.half_width, windows.intercept):
+        digest.update(np.ascontiguousarray(array))
+    digest.update(batch.facts["flags"])  # Rows beyond a window can raise one.
+    return digest.hexdigest()
 
 
-def _fit_all(batch: Batch, fits: np.ndarray, settings: Settings) -> list[Exception]:
+def _fit_all(
+    batch: Batch, fits: np.ndarray, settings: Settings, checkpoint: Checkpoint | None
+) -> list[Exception]:
     """Fill in these fits, and return the errors of those that failed."""
     quiet, errors = dataclasses.replace(settings, progress=False), list[Exception]()
+    writing, stopped = threading.Lock(), threading.Event()
+
+    def store(some: np.ndarray, found: dict[str, Any]) -> None:
+        with writing:
+            if not stopped.is_set():  # A thread can outlast Ctrl-C.
+                _store(batch, some, found)
+
+    def receive(some: np.ndarray, units: Sequence[StandardUnits], draws: Draws) -> None:
+        store(some, _outcome(batch, units, draws))
 
     def fit_chunk(chunk: np.ndarray) -> int:
         tables = [batch.windows.table_of(fit) for fit in chunk]
         try:
-            draw(batch, chunk, tables, quiet, lambda *found: _store(batch, *found))
+            draw(batch, chunk, tables, quiet, receive)
         except (ValueError, ArithmeticError) as error:
             if len(chunk) > 1:  # Halve it until the culprit is alone.
                 return sum(map(fit_chunk, np.array_split(chunk, 2)))
             errors.append(error)
-            batch.facts["flags"][chunk, FLAGS.index("failed")] = True
+            store(chunk, {"failed": True})
         return len(chunk)
 
     in_turn, side_by_side = plan_chunks(batch, fits, settings)
-    with progress_bar(settings.progress, "Fitting", len(fits), "fit") as bar:
-        for counts in (map(fit_chunk, in_turn), map_threads(fit_chunk, side_by_side)):
-            for count in counts:
+    threaded = contextlib.closing(map_threads(fit_chunk, side_by_side))
+    try:
+        with (
+            threaded as counts,
+            progress_bar(settings.progress, "Fitting", len(fits), "fit") as bar,
+        ):
+            for count in itertools.chain(map(fit_chunk, in_turn), counts):
                 bar.update(count)
+                if checkpoint and checkpoint.due:
+                    checkpoint.save()
+    finally:
+        with writing:
+            stopped.set()
+        if checkpoint:
+            checkpoint.save()
     return errors
 
 
@@ -199,7 +250,8 @@ def draw(
     """Sample some fits as ``fit`` would, and hand each lot of draws on with its fits and units."""
     units, seed = list(map(StandardUnits, tables)), batch.options["seed"]
     keys = batch.facts["key"][fits].tolist()
-    rngs = [random_stream(seed, digest, *[repeat] * (repeat > 0)) for digest, repeat in keys]
+    # The first window with some rows has the stream of `fit`, whose key is their checksum alone.
+    rngs = [random_stream(seed, *(key if key[1] else key[:1])) for key in keys]
     sampler_for(batch.model)(
         [each.problem for each in units],
         rngs,
@@ -208,32 +260,38 @@ def draw(
     )
 
 
-def _store(batch: Batch, fits: np.ndarray, units: Sequence[StandardUnits], draws: Draws) -> None:
-    facts = batch.facts
-    raised = flags(batch.model, [each.problem for each in units], draws)
+def _outcome(batch: Batch, units: Sequence[StandardUnits], draws: Draws) -> dict[str, Any]:
+    """What a batch keeps of some fits' draws, by the name of its flag or its array."""
+    found = flags(batch.model, [each.problem for each in units], draws)
     moves = moved_by_wider_bounds(draws.reduction, [each.table for each in units])
-    raised["prior sensitive"] = moves.any(axis=1)
-    raised["failed"] = ~np.isfinite(draws.values.sum(axis=(1, 2, 3)))
-    facts["exact"][fits] = draws.exact
+    found["prior sensitive"] = moves.any(axis=1)
+    found["failed"] = ~np.isfinite(draws.values.sum(axis=(1, 2, 3)))
+    found |= {name: draws.samplers == name for name in ("exact", "importance")}
     if draws.stats:
-        raised["failed"] |= ~draws.exact & ~np.isfinite(draws.stats["energy"].sum(axis=(1, 2)))
-        facts["r_hat"][fits] = draws.convergence.r_hat.max(axis=1)
-        facts["ess"][fits] = draws.convergence.ess.min(axis=1)
-    for name, which in raised.items():
-        facts["flags"][fits, FLAGS.index(name)] = which
+        lost = ~np.isfinite(draws.stats["energy"].sum(axis=(1, 2)))
+        found["failed"] |= lost & (draws.samplers == "nuts")
+        found |= {name: draws.stats[name] for name in batch.stats}
+    if batch.options["sampler"] != "exact":
+        found["r_hat"] = draws.convergence.r_hat.max(axis=1)
+        found["ess"] = draws.convergence.ess.min(axis=1)
     values = in_user_units(draws.values, units, out=draws.values)
-    if batch.summaries is None:
-        batch.values[0][fits] = values
-    else:
-        batch.summaries[fits] = summarize(values)
-    for name, stored in batch.stats.items():
-        stored[fits] = draws.stats[name]
+    return found | {"estimates": values if batch.summaries is None else summarize(values)}
+
+
+def _store(batch: Batch, fits: np.ndarray, found: dict[str, Any]) -> None:
+    """The fits count as finished only once all else is written."""
+    arrays = batch.arrays
+    for name, value in (found | {"unfinished": False}).items():
+        if name in FLAGS:
+            arrays["flags"][fits, FLAGS.index(name)] = value
+        else:
+            arrays[name][fits] = value
 
 
 def _blot_out(batch: Batch) -> None:
     """Leave no number that could pass for an estimate, or for a statistic of NUTS."""
-    (batch.values[0] if batch.summaries is None else batch.summaries)[~batch.estimated] = np.nan
-    no_chains = ~batch.estimated | batch.facts["exact"]
+    batch.arrays["estimates"][~batch.estimated] = np.nan
+    no_chains = ~batch.estimated | (batch.samplers != "nuts")
     for stored in batch.stats.values():
         stored[no_chains] = np.nan if stored.dtype == float else 0
 

@@ -111,15 +111,19 @@ def _convergence_verdict(fit: Fit) -> Verdict:
         if (count := int(np.prod(fit.sample_shape))) < MIN_ESS:
             return Verdict("fail", f"{count} draws are fewer than {MIN_ESS}. Raise `draws`.")
         return Verdict("pass", f"The {count:,} draws are exact and independent.")
-    if not (stats := fit.stats):
+    if not (stats := fit.stats) and fit.sampler == "nuts":
         return Verdict("skipped", "The result has lost its `sample_stats`.")
     found = convergence(np.moveaxis(fit.values, 0, -1))
     if faults := convergence_faults(fit.model.parameters.names, found, stats):
         return Verdict("fail", faults)
+    mixing = (
+        f"R-hat is at most {found.r_hat.max():.3f}, bulk and tail ESS at least "
+        f"{found.ess_bulk.min():,.0f} and {found.ess_tail.min():,.0f}"
+    )
+    if not stats:
+        return Verdict("pass", f"{mixing}. The importance weights passed their test.")
     return Verdict(
         "pass",
-        f"R-hat is at most {found.r_hat.max():.3f}, bulk and tail ESS at least "
-        f"{found.ess_bulk.min():,.0f} and {found.ess_tail.min():,.0f}, E-FMI at least "
-        f"{e_fmi(stats['energy']).min():.2f} and tree depth at most {stats['tree_depth'].max()}. "
-        "Nothing diverged.",
+        f"{mixing}, E-FMI at least {e_fmi(stats['energy']).min():.2f} and tree depth at most "
+        f"{stats['tree_depth'].max()}. Nothing diverged.",
     )

@@ -58,16 +58,21 @@ def e_fmi(energy: np.ndarray) -> np.ndarray:
 
 
 def symptoms(found: Convergence, stats: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """How often each thing went wrong in a run of NUTS, or in each of a stack of runs."""
+    """How often each thing went wrong in a run, or in each of a stack. Only NUTS has ``stats``."""
+    mixing = {
+        "short": np.isnan(found.ess).sum(-1),
+        "r_hat": (found.r_hat > MAX_R_HAT).sum(-1),
+        "ess": (found.ess < MIN_ESS).sum(-1),
+    }
+    if not stats:
+        return mixing
     samples = (-2, -1)
     return {
         "diverging": stats["diverging"].sum(samples),
         "infinite": (~np.isfinite(stats["energy"])).sum(samples),
         "deep": (stats["n_steps"] >= 2**MAX_TREE_DEPTH - 1).sum(samples),
         "e_fmi": (e_fmi(stats["energy"]) < MIN_E_FMI).sum(-1),
-        "short": np.isnan(found.ess).sum(-1),
-        "r_hat": (found.r_hat > MAX_R_HAT).sum(-1),
-        "ess": (found.ess < MIN_ESS).sum(-1),
+        **mixing,
     }
 
 

@@ -7,7 +7,7 @@ from .. import arguments
 from ..data.reading import fitted_neighborhood, read_table
 from ..model.regression import TaylorRegression
 from ..runtime import numerics, random_stream
-from ..sampling.problem import Draws
+from ..sampling.problem import Draws, Sampler
 from .options import read_settings, require_draw_memory, sampler_for
 from .units import StandardUnits, in_user_units, table_checksum
 from .warnings import warnings_about
@@ -24,7 +24,7 @@ def fit(
     chains: int = 4,
     draws: int = 1000,
     warmup: int | None = None,
-    sampler: Literal["nuts", "exact"] = "nuts",
+    sampler: Sampler = "nuts",
     missing: Literal["raise", "drop"] = "raise",
     device: Any = "cpu",
     progress: bool | None = None,
@@ -44,7 +44,9 @@ def fit(
             plain normal or lognormal model, whose chains start in the posterior.
         sampler: ``"exact"`` gives independent draws and compiles nothing. It takes a normal or
             lognormal model with one unknown σ, or with known noise. ``"nuts"`` falls back on it
-            where NUTS would be wrong: ``attrs["sampler"]`` tells.
+            where NUTS would be wrong. ``"importance"`` takes any model and is the fastest for
+            most others; it falls back on NUTS where its weights fail. ``attrs["sampler"]`` tells
+            which ran.
         missing: ``"drop"`` leaves incomplete rows out; the ``obs`` coordinate records the
             positions of the others. Rows that are empty throughout are always skipped.
         device: Where NUTS runs: ``"cpu"``, ``"gpu"``, or one or several ``jax.Device``.
@@ -74,8 +76,8 @@ def fit(
     from ..results.arrays import Fit
     from ..results.layout import build_result
 
-    stats = {} if found.exact[0] else {name: each[0] for name, each in found.stats.items()}
-    ran = "exact" if found.exact[0] else "nuts"
+    ran = str(found.samplers[0])
+    stats = {name: each[0] for name, each in found.stats.items()} if ran == "nuts" else {}
     result = build_result(Fit(table, table.positions, neighborhood, values, stats, ran))
     for warning in to_give:
         warnings.warn(warning, stacklevel=2)

@@ -1,7 +1,7 @@
 """The options that one fit and a batch share, checked."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import jax
 
@@ -12,7 +12,7 @@ from ..model.regression import TaylorRegression, require_model
 from ..runtime import require_memory
 from ..sampling.general import sample_general
 from ..sampling.normal import sample_normal
-from ..sampling.problem import Settings
+from ..sampling.problem import Sampler, Settings
 from ..sampling.student_t import sample_student_t
 
 _GPU_PLATFORMS = ("gpu", "cuda", "rocm")  # TPUs and Apple's Metal lack float64.
@@ -29,22 +29,27 @@ def read_settings(
 ) -> Settings:
     """Check the model's type and the options."""
     require_model(model)
+    sampler = arguments.choice("sampler", sampler, get_args(Sampler))
+    known = isinstance(model.family, Normal) and not (model.scales or model.hierarchy)
+    has_exact = known or sampler_for(model) is sample_normal
+    if sampler == "importance" and has_exact:  # Its proposals are the posterior itself.
+        sampler = "exact"
     settings = Settings(
         chains=arguments.integer("chains", chains, 1),
         draws=arguments.integer("draws", draws, 1),
         warmup=None if warmup is None else arguments.integer("warmup", warmup, 0),
-        sampler=arguments.choice("sampler", sampler, ("nuts", "exact")),
+        sampler=sampler,
         devices=_devices(device),
         progress=arguments.choice("progress", progress, (None, True, False)),
         meanwhile=_import_results,
     )
-    known = isinstance(model.family, Normal) and not (model.scales or model.hierarchy)
-    if sampler == "exact" and not (known or sampler_for(model) is sample_normal):
+    if sampler == "exact" and not has_exact:
         which = "With these settings the" if isinstance(model.family, Normal) else "The"
         raise ValueError(
-            f'{which} {model.family.name} family has no exact sampler; use sampler="nuts".'
+            f'{which} {model.family.name} family has no exact sampler; use sampler="nuts", or '
+            '"importance".'
         )
-    if sampler == "nuts":
+    if sampler != "exact":
         require_working_jax()
     return settings
 

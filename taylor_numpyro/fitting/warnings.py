@@ -39,7 +39,7 @@ def flags(
     conflicts = conflict.term_conflicts(stack, HALF_NORMAL_BOUND).guilty.any(axis=1)
     if draws.scale_conflicts is not None:
         conflicts |= draws.scale_conflicts.any(axis=1) & ~no_noise
-    unconverged = ~draws.exact
+    unconverged = draws.samplers != "exact"
     if unconverged.any():
         unconverged &= sum(symptoms(draws.convergence, draws.stats).values()) > 0
     return {
@@ -78,18 +78,21 @@ def _not_converged(table: Table, draws: Draws) -> errors.TaylorWarning:
 def convergence_faults(
     names: Sequence[str], found: Convergence, stats: Mapping[str, np.ndarray]
 ) -> str:
-    """What is wrong with a run of NUTS and what to do, or nothing."""
+    """What is wrong with some chains and what to do, or nothing."""
     counts = symptoms(found, stats)
     worst, fewest = int(np.nan_to_num(found.r_hat).argmax()), int(found.ess.argmin())
     words = {
-        "diverging": f"{counts['diverging']} transitions diverged, even at the smallest step size",
-        "infinite": "the density is not finite where some chains stand",
-        "deep": f"{counts['deep']} transitions hit the greatest tree depth, {MAX_TREE_DEPTH}",
-        "e_fmi": f"E-FMI is {e_fmi(stats['energy']).min():.2f}, below {MIN_E_FMI}",
         "short": "the chains are too short to judge",
         "r_hat": f"R-hat of {names[worst]} is {found.r_hat[worst]:.3f}, above {MAX_R_HAT}",
         "ess": f"{names[fewest]} has {found.ess[fewest]:.0f} effective draws, below {MIN_ESS}",
     }
+    if stats:
+        words |= {
+            "diverging": f"{counts['diverging']} transitions diverged at the smallest step size",
+            "infinite": "the density is not finite where some chains stand",
+            "deep": f"{counts['deep']} transitions hit the greatest tree depth, {MAX_TREE_DEPTH}",
+            "e_fmi": f"E-FMI is {e_fmi(stats['energy']).min():.2f}, below {MIN_E_FMI}",
+        }
     faults = "; ".join(words[name] for name in counts if counts[name])
     return (
         faults and f"{faults}. Raise `draws`; if that does not help, lower the order or add rows."

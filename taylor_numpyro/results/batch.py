@@ -32,6 +32,7 @@ _FACTS = {
     "key": ("key_part",),
     "flags": ("flag",),
     "exact": (),
+    "importance": (),
     "r_hat": (),
     "ess": (),
 }
@@ -69,6 +70,12 @@ class Batch:
         sizes = zip(SAMPLE_DIMS, (self.options["chains"], self.options["draws"]), strict=True)
         return dict(self.coords) or {dim: pd.RangeIndex(size) for dim, size in sizes}
 
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that fitting fills in, by name."""
+        kept = self.values[0] if self.summaries is None else self.summaries
+        return {"estimates": kept, **self.facts, **self.stats}
+
     def flagged(self, *names: str) -> np.ndarray:
         """Which fits have any of these flags."""
         return self.facts["flags"][:, [FLAGS.index(name) for name in names]].any(axis=1)
@@ -77,6 +84,12 @@ class Batch:
     def estimated(self) -> np.ndarray:
         """Which fits have draws."""
         return ~self.flagged(*NO_ESTIMATE)
+
+    @functools.cached_property
+    def samplers(self) -> np.ndarray:
+        """The name of the one that ran for each fit."""
+        names = ["exact", "importance"]
+        return np.select([self.facts[name] for name in names], names, "nuts")
 
     def draws(self, fits: Any) -> np.ndarray:
         """The kept draws of one fit, (parameter, chain, draw), or of several."""

@@ -4,6 +4,7 @@ FLAGS_MEAN = {
     "empty": "no estimate; widen the window",
     "failed": "no estimate; look for wild values",
     "unsupported": "no estimate, as the baseline lies in a gap or past the rows; measure there",
+    "unfinished": "no estimate, as the batch was stopped first; run it again",
     "thin": "too few rows to leave the prior; widen the window",
     "out of scope": "the baseline lies far from the rows, so the coefficients extrapolate",
     "too coarse": "its rows take few values, and those beyond show it biased; raise the order",
@@ -18,4 +19,9 @@ FLAGS_MEAN = {
     "no noise": "the uncertainties mean nothing",
 }
 FLAGS = tuple(FLAGS_MEAN)
-NO_ESTIMATE = {"empty": "has no rows", "failed": "failed", "unsupported": "has no rows near it"}
+NO_ESTIMATE = {
+    "empty": "has no rows",
+    "failed": "failed",
+    "unsupported": "has no rows near it",
+    "unfinished": "was not reached",
+}

@@ -1,7 +1,7 @@
 """The versions of a result's layout, and the steps that bring an older result up to date.
 
 Formats 2 and 3 only added kinds of model and batches. Format 4 renamed the dimension of the linear
-columns, holds counts as integers, and may give a batch more flags.
+columns, holds counts as integers, may give a batch more flags, and marks its importance draws.
 """
 
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ def up_to_date(idata: Result) -> Result:
         return idata
     model, groups = TaylorRegression.from_json(idata.attrs["model"]), unpack(idata)
     if version < 4:
-        groups = _rename_linear_dim(groups)
+        groups = _without_importance(_rename_linear_dim(groups))
         if model.family.discrete:
             groups = _counts_as_integers(groups)
     groups = _add_new_flags(groups)
@@ -55,6 +55,15 @@ def _rename_linear_dim(groups: Groups) -> Groups:
         name: group.rename(column=LINEAR_DIM) if "column" in group.coords else group
         for name, group in groups.items()
     }
+
+
+def _without_importance(groups: Groups) -> Groups:
+    """That sampler is new, so it drew no fit of an older batch."""
+    constants = groups.get("constant_data")
+    if constants is None or "flag" not in constants.dims:
+        return groups
+    none = xr.zeros_like(constants["exact"])
+    return groups | {"constant_data": constants.assign(importance=none)}
 
 
 def _counts_as_integers(groups: Groups) -> Groups:

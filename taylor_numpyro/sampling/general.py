@@ -1,4 +1,4 @@
-"""Every model but the plain ones: NUTS on the NumPyro model, through a map to each mode."""
+"""Every model but the plain ones: the NumPyro model, through a map to each mode."""
 
 import dataclasses
 import functools
@@ -15,7 +15,6 @@ from ..model.density import Arrays, Point, log_posterior, noise_floor
 from ..model.parameters import GROUP_CORR, GROUP_EFFECT, GROUP_SD
 from ..runtime import Array, chunks, map_streams, padded_length
 from .borders import Borders, borders_of, log_share
-from .chains import Run
 from .compression import compressed
 from .folding import choose_modes, folded_target, mode_masses
 from .laplace import Laplace
@@ -40,11 +39,11 @@ def sample_general(
     """Draw from each posterior. Without scales a normal model's map is exact, and needs no NUTS."""
     pairs = enumerate(zip(problems, rngs, strict=True))
     posteriors = [_Posterior(index, problem, rng, settings) for index, (problem, rng) in pairs]
-    if settings.sampler == "nuts":
+    if settings.sampler != "exact":
         return sample_each(posteriors, settings, deliver)
     for each in posteriors:
         shape = each.size, settings.chains, settings.draws
-        deliver(each.draws(each.rng.standard_normal(shape), {}))
+        deliver(each.draws(each.rng.standard_normal(shape), "exact", {}))
 
 
 def mode_of(problem: General) -> tuple[Point, np.ndarray]:
@@ -143,12 +142,8 @@ class _Posterior:
             positions[low] /= 2
         return positions
 
-    def unfold(self, run: Run) -> Draws:
-        return self.draws(run.position[0], run.stats)
-
-    def draws(self, position: np.ndarray, stats: dict[str, np.ndarray]) -> Draws:
-        """Those at positions of shape (size, chain, draw)."""
-        problem, flat = self.problem, position.reshape(len(position), -1)
+    def draws(self, positions: np.ndarray, sampler: str, stats: dict[str, np.ndarray]) -> Draws:
+        problem, flat = self.problem, positions.reshape(len(positions), -1)
         layout = len(problem.arrays.columns), problem.own
         values = np.empty((len(self.laplace.point(self.center).flat(*layout)), flat.shape[1]))
         chosen = choose_modes(flat.T, self.target.data, self.rng)
@@ -163,15 +158,12 @@ class _Posterior:
 
         parts = chunks(flat.shape[1], max(_UNFOLDED_VALUES // self.full_size, 16))
         list(map_streams(fill, parts, self.rng))
-        values = values.reshape(1, -1, *position.shape[1:])
+        values = values.reshape(1, -1, *positions.shape[1:])
         sigma, reduction = np.full(values[:, 0].shape, self.sigma), self.reduction.take(np.newaxis)
-        fits, exact = slice(self.index, self.index + 1), np.array([not stats])
-        masses, scale_conflicts, modes = (
-            [mode_masses(chosen)],
-            self.scale_conflicts[None],
-            chosen.reshape(sigma.shape),
-        )
-        return Draws(fits, values, sigma, exact, stats, reduction, masses, scale_conflicts, modes)
+        fits, samplers = slice(self.index, self.index + 1), np.array([sampler])
+        masses, modes = [mode_masses(chosen)], chosen.reshape(sigma.shape)
+        conflicts = self.scale_conflicts[None]
+        return Draws(fits, values, sigma, samplers, stats, reduction, masses, conflicts, modes)
 
 
 def _padded(problem: General) -> _Rows:

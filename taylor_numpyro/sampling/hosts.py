@@ -10,7 +10,7 @@ from ..runtime import chunks
 _GATHERED_BYTES = 2**27
 
 
-def own_share(fits: np.ndarray, digest: int) -> np.ndarray:
+def own_share(fits: np.ndarray, digest: str) -> np.ndarray:
     """This process's fits. All processes must call it, with the same digest of their job."""
     if len(set(_from_all(np.array(digest)).tolist())) > 1:
         raise ValueError(

@@ -59,7 +59,8 @@ def sample_normal(
         np.exp(values[:, -1], out=values[:, -1])
         _fill_coefficients(stack.take(fits), position[:, 1:], values)
         masses = [each.masses for each in marginals[fits]]
-        deliver(Draws(fits, values, values[:, -1], exact, stats, stack.take(fits), masses))
+        samplers = np.where(exact, "exact", "nuts")
+        deliver(Draws(fits, values, values[:, -1], samplers, stats, stack.take(fits), masses))
 
     list(map_threads(finish, chunks(len(problems), _FINISHED_VALUES // int(np.prod(shape)))))
 

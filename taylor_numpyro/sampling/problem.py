@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ..families.family import Family
 from ..linear.reduction import Reduction, outlier_roots, reduce, triangle
 from ..model.density import Arrays
 from ..runtime import progress_bar
+
+Sampler = Literal["nuts", "importance", "exact"]
 
 ROUNDING_LEVEL = 100  # times `Problem.rounding`, since evaluating a polynomial rounds many times
 
@@ -96,7 +98,7 @@ class Draws:
     fits: slice  # which of the problems these are
     values: np.ndarray  # (fit, parameter, chain, draw)
     sigma: np.ndarray  # (fit, chain, draw), in the units of `reduction`
-    exact: np.ndarray  # whether the exact sampler made them
+    samplers: np.ndarray  # the name of the one that made each fit's
     stats: dict[str, np.ndarray]  # of NUTS, under ArviZ's names; none if it did not run
     reduction: Reduction  # of the data, with outliers weighted down if the family allows them
     mode_masses: list[np.ndarray]  # descending, with sum 1

@@ -1,4 +1,4 @@
-"""The Student-t family: NUTS on the NumPyro model, whitened about each of its modes."""
+"""The Student-t family: the NumPyro model, whitened about each of its modes."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,6 @@ import numpy as np
 
 from ..families.continuous import nu_from_inverse
 from ..runtime import chunks, cpu, progress_bar, require_memory
-from .chains import Run
 from .devices import Threaded
 from .folding import choose_modes, folded_target, mode_masses
 from .nuts import Target
@@ -49,7 +48,7 @@ class _OutlierPosterior:
 
         self.index, self.problem, self.rng, self.size = index, problem, rng, n_terms + 2
         self.search = ModeSearch(columns, y, plain, problem.min_rss)
-        if not settings.devices:  # Most have one mode.
+        if settings.sampler == "nuts" and not settings.devices:  # Most have one mode.
             Threaded.compiling(self._target([self.search.blank_mode()]), self.size)
         bar = progress_bar(settings.progress, "Finding modes", None, "step")
         with bar, jax.default_device(cpu()):  # as for NUTS, whose trace it then reuses
@@ -61,8 +60,8 @@ class _OutlierPosterior:
     def _target(self, modes: list[OutlierMode]) -> Target:
         return folded_target(modes, self.search.rows, 4 * self.problem.n_rows * (self.size + 6))
 
-    def unfold(self, run: Run) -> Draws:
-        search, position = self.search, run.position[0].reshape(self.size, -1).T
+    def draws(self, positions: np.ndarray, sampler: str, stats: dict[str, np.ndarray]) -> Draws:
+        search, position = self.search, positions.reshape(self.size, -1).T
         chosen = choose_modes(position, self.target.data, self.rng)
         values = np.empty((self.size, len(chosen)))
         for index, mode in enumerate(self.modes):
@@ -77,5 +76,5 @@ class _OutlierPosterior:
         residuals = search.y - (heaviest.chart.center + offsets) @ search.columns
         robust = reductions([self.problem.without_outliers(residuals, *scales)], progress=False)
         fits = slice(self.index, self.index + 1)
-        stacked, exact = values.reshape(run.position.shape), np.zeros(1, bool)
-        return Draws(fits, stacked, stacked[:, -2], exact, run.stats, robust, [mode_masses(chosen)])
+        stacked, samplers = values.reshape(1, *positions.shape), np.array([sampler])
+        return Draws(fits, stacked, stacked[:, -2], samplers, stats, robust, [mode_masses(chosen)])

@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import taylor_numpyro as tn
-from taylor_numpyro.results import batch
+from taylor_numpyro.results import migration
 from taylor_numpyro.results.container import unpack
 from taylor_numpyro.results.migration import FORMAT_VERSION, VERSION_KEY
 from tests.examples import line_data, line_model
@@ -80,9 +80,9 @@ def test_old_counts_and_linear_columns_take_the_new_layout():
 
 
 def test_an_old_batch_has_no_new_flag_raised(monkeypatch):
-    monkeypatch.setattr(batch, "FLAGS", ("new", *batch.FLAGS))
+    monkeypatch.setattr(migration, "FLAGS", ("new", *migration.FLAGS))
     flags = tn.load(old_file("3_batch")).constant_data["flags"]
     assert flags.dtype == bool
-    assert tuple(flags["flag"].values) == batch.FLAGS
+    assert tuple(flags["flag"].values) == migration.FLAGS
     assert flags.sel(flag="new").values.tolist() == [False, False, False]
     assert flags.sel(flag="empty").values.tolist() == [False, False, True]

@@ -12,6 +12,8 @@ from tests.examples import line_model
         ("normal", "nuts", 40, 200),
         ("student_t", "nuts", 8, 100),
         ("student_t", "nuts", 60, 150),
+        ("student_t", "importance", 8, 100),
+        ("student_t", "importance", 60, 150),
     ],
 )
 def test_ranks_are_uniform(family, sampler, n_rows, n_fits):

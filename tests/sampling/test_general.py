@@ -35,9 +35,14 @@ def test_it_matches_a_long_run_of_plain_numpyro_and_is_calibrated(name):
     ((data, _),) = simulated(name, 30)
     idata = tn.fit(MODELS[name], data, draws=2500)
     assert not idata.sample_stats["diverging"].any()
-    assert largest_gap(all_draws(idata), long_run(name, data, 4000)) < 4.5
-    found = variant_p_values(name, 30, 30, chains=1, draws=300, warmup=30)
-    assert found.min() > 0.002 / len(found)
+    quick = tn.fit(MODELS[name], data, draws=2500, sampler="importance")
+    assert quick.attrs["sampler"] != "nuts" or name in ("varying slopes", "everything")
+    reference = long_run(name, data, 4000)
+    for each in (idata, quick):
+        assert largest_gap(all_draws(each), reference) < 4.5
+    for sampler in ("nuts", "importance"):
+        found = variant_p_values(name, 30, 30, chains=1, draws=300, warmup=30, sampler=sampler)
+        assert found.min() > 0.002 / len(found)
 
 
 @pytest.mark.slow
@@ -69,8 +74,10 @@ def test_known_errors_give_weighted_least_squares(sampler):
     ],
     ids=["separated", "all zeros"],
 )
-def test_data_without_a_best_fit_are_held_by_the_prior(family, y, log_likelihood):
-    idata = tn.fit(line_model(1, family, intercept=(-8, 8), delta_f=10), {"x": X, "y": y})
+@pytest.mark.parametrize("sampler", ["nuts", "importance"])
+def test_data_without_a_best_fit_are_held_by_the_prior(family, y, log_likelihood, sampler):
+    model = line_model(1, family, intercept=(-8, 8), delta_f=10)
+    idata = tn.fit(model, {"x": X, "y": y}, sampler=sampler)
     a, b = np.meshgrid(np.linspace(-20, 20, 300), np.linspace(-6, 6, 300))
     density = log_likelihood(a[..., None] + b[..., None] * (X - 4.5), y).sum(axis=-1)
     density += stats.norm.logpdf(a, 0, 8 / 2.33) + stats.norm.logpdf(b, 0, 10 / 4.5 / 2.33)

@@ -11,9 +11,11 @@ from tests.multimodal import largest_miss, line, provoking, quadrature
 
 
 def fitted_rightly(case, exact=None):
-    idata, said = fit_and_warnings(case.model, case.data)
-    assert largest_miss(case, exact or quadrature(case), idata) < 4.5
-    assert tn.ConvergenceWarning not in said
+    exact = exact or quadrature(case)
+    for sampler in ("importance", "nuts"):
+        idata, said = fit_and_warnings(case.model, case.data, sampler=sampler)
+        assert largest_miss(case, exact, idata) < 4.5
+        assert tn.ConvergenceWarning not in said
     return idata, said
 
 

@@ -24,6 +24,13 @@ def fitted(model, data, expected=(), **options):
     return idata
 
 
+def assert_both_samplers_match(reference, model, data, expected=()):
+    assert largest_error(fitted(model, data, expected, draws=4000), reference) < 4.5
+    idata, warned = fit_and_warnings(model, data, draws=4000, sampler="importance")
+    assert set(warned) == set(expected)
+    assert largest_error(idata, reference) < 4.5
+
+
 @pytest.mark.parametrize("case", ["heavy tails", "normal data", "twenty rows", "21 terms"])
 def test_it_matches_a_long_run_of_plain_numpyro(case):
     model, data = MODEL, line_data(20 if case == "twenty rows" else 250)
@@ -40,13 +47,13 @@ def test_it_matches_a_long_run_of_plain_numpyro(case):
         data["y"] = 1 + 2 * data["a"] + 0.5 * rng.standard_t(3, 100)
     with jax.numpy_rank_promotion("allow"):
         reference = student_t_nuts(model, data)
-    assert largest_error(fitted(model, data, draws=4000), reference) < 4.5
+    assert_both_samplers_match(reference, model, data)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 6])
 def test_few_rows_match_importance_sampling(n):
-    idata = fitted(MODEL, line_data(n), [tn.UnidentifiedWarning] * (n < 3), draws=4000)
-    assert largest_error(idata, student_t_prior_importance(MODEL, line_data(n), 300_000)) < 4.5
+    reference = student_t_prior_importance(MODEL, line_data(n), 300_000)
+    assert_both_samplers_match(reference, MODEL, line_data(n), [tn.UnidentifiedWarning] * (n < 3))
 
 
 @pytest.mark.parametrize("size", [1e6, 1e30])
@@ -68,11 +75,10 @@ def test_a_cluster_of_outliers_does_not_capture_the_fit(order, seed):
 def test_two_modes_are_mixed_by_their_mass():
     model, data = line_model(1, **WIDE), line_data(100, noise=1)
     data["y"][70:] += 25
-    idata = fitted(model, data, [tn.MultimodalWarning], draws=4000)
     line = np.polyfit(data["x"] - 4.5, data["y"], 1)[::-1]
     reference = student_t_importance(model, data, [([10, 2], 1, 0.6), (line, 6, 15)])
     assert 0.05 < reference[1] @ (reference[0][:, 1] > 3.5) < 0.95
-    assert largest_error(idata, reference) < 4.5
+    assert_both_samplers_match(reference, model, data, [tn.MultimodalWarning])
 
 
 @pytest.mark.parametrize(("n_lines", "gap"), [(2, 60), (3, 30_000)])
@@ -81,10 +87,10 @@ def test_equal_groups_of_rows_are_all_found(n_lines, gap):
     data = line_data(60, noise=0.1)
     same = {name: np.tile(column[::n_lines], n_lines) for name, column in data.items()}
     same["y"] += gap * (np.arange(60) * n_lines // 60)
-    idata = fitted(model, same, [tn.MultimodalWarning], draws=4000)
     starts = [([10 + gap * k, 2], 0.1, 0.2) for k in range(n_lines)]
     starts.append(([10 + gap * (n_lines - 1) / 2, 2], gap / 2, 15))
-    assert largest_error(idata, student_t_importance(model, same, starts)) < 4.5
+    reference = student_t_importance(model, same, starts)
+    assert_both_samplers_match(reference, model, same, [tn.MultimodalWarning])
 
 
 @pytest.mark.parametrize(("n", "tied"), [(10, 7), (60, 33), (60, 55)])
