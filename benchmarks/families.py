@@ -9,7 +9,6 @@ from statistics import median
 from .peers import run
 from .workloads import PLAIN, WORKLOADS, Workload
 
-
 OURS = ("ours", "importance")
 
 
