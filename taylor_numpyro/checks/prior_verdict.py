@@ -64,11 +64,12 @@ def _sensitivity_verdict(fit: Fit, reduction: Reduction, influence: str) -> Verd
 def _plain_reduction(fit: Fit) -> Reduction:
     """As ``fit`` made it for its warning."""
     problem = StandardUnits(fit.table).streamed
-    if "nu" in fit.noise:  # Take the best of a few draws, since the mean may lie between modes.
+    if fit.model.family.heaviest:  # Take the best of a few draws: the mean may lie between modes.
         few, unit = fit.thinned(8), fit.model.sigma_scale
         residuals = (fit.table.y() - location(few, fit.table).T) / unit
         best = np.median(np.abs(residuals), axis=1).argmin()
-        sigma, nu = (np.median(fit.noise[name]) for name in ("sigma", "nu"))
+        given = fit.model.family.constants | fit.noise
+        sigma, nu = np.median(given["sigma"]), np.median(given["nu"])
         problem = problem.without_outliers(residuals[best], sigma / unit, 1 / nu)
     return problem.reduction(progress=False)
 

@@ -170,6 +170,8 @@ def _tails(rows: Rows, tails: noise.Tails) -> Verdict:
     step = "correct or drop the wild rows"
     if family.name == "normal" and rows.fit.model.plain:
         step = 'use family="student_t"'
+    elif family.heaviest and family.constants:
+        step = 'use family="student_t", which infers nu'
     if _may_take_logs(rows):
         step += ', or "lognormal" with a prior in logs if the response is skewed'
     return Verdict(

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from .. import arguments
+from ..families.parameters import parameter
 from ..model.parameters import priors_of
 from ..model.prior import NORMAL_BOUND
 from ..model.regression import TaylorRegression
@@ -55,9 +56,8 @@ def term_table(
 
     tables = []
     for at in dict.fromkeys(chosen):
-        name, values, true = names[at], fit.flat[at], known[at]
-        if name == "nu":
-            name, values, true = "1/nu", 1 / values, 1 / true
+        own = parameter(names[at])
+        name, values, true = own.stated_label, own.stated(fit.flat[at]), own.stated(known[at])
         densities = _densities(
             values, priors.mean[at], priors.scale[at], int(priors.half[at]), true
         )

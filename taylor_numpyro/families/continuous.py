@@ -13,7 +13,7 @@ from .kernels import StableStudentT, student_t_total
 from .serial import SerialNormal
 
 INVERSE_NU_SCALE = 0.5
-INVERSE_NU_FLOOR = 1e-8  # keeps ν finite
+_MAX_NU = 10**6
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -154,22 +154,42 @@ class LogNormal(Normal):
         return LOG.mu(np.maximum(super().simulate(rng, f, given), -700))
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class StudentT(Family):
     """Heavy-tailed noise with scale ``sigma``: the object behind ``family="student_t"``.
 
-    The degrees of freedom ``nu`` are inferred, with a half-normal(0.5) prior on 1/ν.
+    Args:
+        nu: The degrees of freedom, if you fix them: at least 1, and 4 is a common choice. By
+            default they are inferred, with a half-normal(0.5) prior on 1/ν.
 
-    >>> StudentT().parameters
-    ('sigma', 'nu')
+    >>> StudentT().parameters, StudentT(nu=4).parameters
+    (('sigma', 'nu'), ('sigma',))
     """
 
     name = "student_t"
-    heaviest = HALF_NORMAL_BOUND * INVERSE_NU_SCALE
+
+    nu: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.nu is not None:
+            vars(self).update(nu=arguments.number("nu", self.nu))
+            if not 1 <= self.nu <= _MAX_NU:
+                raise ValueError(
+                    f"`nu` must be from 1 to {_MAX_NU:,}, not {self.nu:g}. Leave it out to infer "
+                    "it, or use the normal family for light tails."
+                )
+
+    @property
+    def heaviest(self) -> float:
+        return HALF_NORMAL_BOUND * INVERSE_NU_SCALE if self.nu is None else 1 / self.nu
+
+    @property
+    def constants(self) -> dict[str, float]:
+        return {} if self.nu is None else {"nu": self.nu}
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return "sigma", "nu"
+        return ("sigma", "nu") if self.nu is None else ("sigma",)
 
     def bound(self, parameter: str, sigma_bound: float | None) -> float | None:
         return self.heaviest if parameter == "nu" else sigma_bound
@@ -189,8 +209,3 @@ class StudentT(Family):
     @classmethod
     def simulate(cls, rng: np.random.Generator, f: np.ndarray, given: Given) -> np.ndarray:
         return f + given["sigma"] * rng.standard_t(given["nu"], f.shape)
-
-
-def nu_from_inverse(inverse: Array) -> Array:
-    """ν, from the value that has the half-normal prior."""
-    return 1 / (inverse + INVERSE_NU_FLOOR)

@@ -50,7 +50,6 @@ class Family(abc.ABC):
     name: ClassVar[str]
     link: ClassVar[Link] = IDENTITY
     discrete: ClassVar[bool] = False
-    heaviest: ClassVar[float] = 0.0  # the greatest 1/ν that it allows
     roles: ClassVar[tuple[str, ...]] = ()  # the fields that may name a column
 
     def __post_init__(self) -> None:
@@ -62,6 +61,11 @@ class Family(abc.ABC):
     def columns(self) -> dict[str, str]:
         """The column for each role that has one."""
         return {role: name for role in self.roles if (name := getattr(self, role)) is not None}
+
+    @property
+    def heaviest(self) -> float:
+        """The greatest 1/ν that it allows."""
+        return 0.0
 
     @property
     def constants(self) -> dict[str, float]:

@@ -12,7 +12,7 @@ from .. import arguments
 from ..data.columns import column_names
 from ..data.reading import fitted_neighborhood, read_table
 from ..data.table import at_reference
-from ..families.continuous import nu_from_inverse
+from ..families.parameters import parameter
 from ..model.covariate import Covariate
 from ..model.density import Arrays, predictor, sample_point
 from ..model.parameters import priors_of
@@ -109,5 +109,5 @@ def sample_parameters(model: TaylorRegression, arrays: Arrays) -> tuple[Any, Arr
     values = point.flat(model.n_coefficients, model.family.parameters) * priors_of(model).scale
     for name, axes in model.parameters.variables.items():
         value = values[model.parameters.slots[name]].reshape([*map(len, axes.values())])
-        numpyro.deterministic(name, nu_from_inverse(value) if name == "nu" else value)
+        numpyro.deterministic(name, parameter(name).value(value))
     return point, values

@@ -9,7 +9,7 @@ from numpyro import handlers
 from .. import arguments
 from ..data.reading import fitted_neighborhood, read_table
 from ..data.table import Table
-from ..families.continuous import nu_from_inverse
+from ..families.parameters import parameter
 from ..keys import as_key, key_bits
 from ..model.density import Arrays, sample_point
 from ..model.parameters import priors_of
@@ -65,8 +65,9 @@ def sample_prior(
         points = jax.device_get(_draw(key_bits(rng, n_draws), prior_arrays(model)))
     values = points.flat(model.n_coefficients, model.family.parameters)
     values = values * priors_of(model).scale[:, None]
-    if "nu" in model.scales:
-        values[-1] = nu_from_inverse(values[-1])
+    for name in model.scales:
+        slot = model.parameters.slots[name]
+        values[slot] = parameter(name).value(values[slot])
     return build_result(Fit(table, table.positions, neighborhood, values[:, None], {}, PRIOR))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.table import Table
+from ..families.parameters import parameter
 from ..families.serial import Series
 from ..linear.working import Working
 from ..model.density import Arrays, Point
@@ -40,8 +41,9 @@ class StandardUnits:
                 magnitude = np.abs(model.family.transformed(ends)).max()
             self.rounding = np.finfo(float).eps * max(magnitude / model.sigma_scale, 1)
         self.prior_mean = (priors.mean - self.origin) / priors.scale
-        if "nu" in model.scales:  # The sampler gives ν itself.
-            self.scale[-1] = 1
+        for name in model.scales:
+            if parameter(name).inverted:  # A sampler gives the parameter itself.
+                self.scale[model.parameters.slots[name]] = 1
 
     @functools.cached_property
     def problem(self) -> Problem | General:
@@ -51,7 +53,7 @@ class StandardUnits:
     def streamed(self) -> Problem:
         """For a plain model."""
         prior_mean = self.prior_mean[: self.model.n_coefficients]
-        return Problem(self._block, len(self.table), prior_mean, self.rounding)
+        return Problem(self._block, len(self.table), prior_mean, self.rounding, self.model.family)
 
     def _block(self, rows: slice) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):  # The reduction reports it.

@@ -8,8 +8,8 @@ import numpyro
 from numpyro import distributions as dist
 from numpyro.infer.util import log_density
 
-from ..families.continuous import nu_from_inverse
 from ..families.family import Family, Given
+from ..families.parameters import parameter
 from ..polynomial.arrays import namespace
 from ..runtime import Array
 from .correlation import Root, correlations, root_of, scores_of, times
@@ -95,8 +95,8 @@ def sample_point(arrays: Arrays) -> Point:
 
 def own_values(arrays: Arrays, point: Point) -> dict[str, Array]:
     """The family's own parameters, in the response's units."""
-    values = {name: scale * point.own[name] for name, scale in arrays.scales.items()}
-    return values | ({"nu": nu_from_inverse(values["nu"])} if "nu" in values else {})
+    scales = arrays.scales.items()
+    return {name: parameter(name).value(scale * point.own[name]) for name, scale in scales}
 
 
 def predictor(arrays: Arrays, point: Point) -> tuple[Array, Given]:

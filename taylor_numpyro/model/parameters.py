@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..families.family import HALF_NORMAL_BOUND
+from ..families.parameters import parameter
 from . import correlation
 
 if TYPE_CHECKING:
@@ -112,9 +113,7 @@ def log_priors(model: "TaylorRegression", values: np.ndarray) -> dict[str, tuple
         if name == GROUP_CORR:
             found[name] = {}, correlation.log_density(len(model.varying), values[slot])[None]
         elif name != GROUP_EFFECT:
-            stated, draws = (
-                ("inverse_nu", 1 / values[slot]) if name == "nu" else (name, values[slot])
-            )
+            stated, draws = parameter(name).stated_name, parameter(name).stated(values[slot])
             mean, scale, half = (each[slot] for each in priors)
             height = np.where(half, 2, 1) / (scale * np.sqrt(2 * np.pi))
             found[stated] = axes, (np.log(height) - 0.5 * ((draws.T - mean) / scale) ** 2).T

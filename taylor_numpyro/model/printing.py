@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ..families.family import HALF_NORMAL_BOUND
+from ..families.parameters import parameter
 from .categorical import Bound
 from .covariate import Covariate
 from .hierarchy import TYPICAL
@@ -52,8 +53,9 @@ def describe(model: "TaylorRegression") -> str:
 
 def _parameter_cells(name: str, mean: float, scale: float, half: bool) -> tuple[str, str, str]:
     if half:
-        bounds = "" if name == "nu" else f"below {show(HALF_NORMAL_BOUND * scale)}"
-        return "1/nu" if name == "nu" else name, bounds, f"half-normal({show(scale)})"
+        own = parameter(name)
+        bounds = "" if own.inverted else f"below {show(HALF_NORMAL_BOUND * scale)}"
+        return own.stated_label, bounds, f"half-normal({show(scale)})"
     reach = NORMAL_BOUND * scale
     bounds = span(mean - reach, mean + reach) if mean else f"±{show(reach)}"
     return name, bounds, f"normal({show(mean, reach)}, {show(scale)})"

@@ -152,7 +152,8 @@ def _shifted(
     coefficients, unit = fit.coefficients, np.median(fit.noise["sigma"])
     center = coefficients.mean(axis=0)
     deviations = np.ascontiguousarray((coefficients - center).T / unit)
-    noise = fit.model.family.simulate(rng, np.zeros((1, len(coefficients))), fit.noise)
+    family = fit.model.family
+    noise = family.simulate(rng, np.zeros((1, len(coefficients))), family.constants | fit.noise)
     noise = (noise / unit).astype(np.float32)
 
     def blocks(task: slice) -> Iterator[tuple[Any, ...]]:

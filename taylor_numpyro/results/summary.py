@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from .. import arguments
 from ..diagnostics.convergence import convergence
+from ..families.parameters import parameter
 from ..model.regression import TaylorRegression
 from ..runtime import chunks, map_threads
 from .arrays import SAMPLE_DIMS, Fit
@@ -69,7 +70,7 @@ def _of_fit(fit: Fit, form: str, levels: list[float]) -> Summary:
     names, factors = term_form(fit.model, form)
     draws = fit.flat * factors[:, None]
     statistics = summarize(draws[:, None], levels)
-    _blank_moments_of_nu(fit.model, statistics)
+    _blank_endless_moments(fit.model, statistics)
     found = convergence(draws.T.reshape(*fit.sample_shape, -1))
     values = np.column_stack([statistics, *(getattr(found, name) for name in _DIAGNOSTIC_DECIMALS)])
     decimals = np.empty_like(values)
@@ -91,10 +92,11 @@ def _row_decimals(statistics: np.ndarray, levels: list[float]) -> np.ndarray:
     return decimals_for(shorter_side / ndtri(levels[-1]))
 
 
-def _blank_moments_of_nu(model: TaylorRegression, statistics: np.ndarray) -> None:
-    """Its posterior has none that is finite. The shape is (..., parameter, statistic)."""
-    if "nu" in model.parameters.slots:
-        statistics[..., model.parameters.slots["nu"], :2] = np.nan
+def _blank_endless_moments(model: TaylorRegression, statistics: np.ndarray) -> None:
+    """Such as those of ν. The shape is (..., parameter, statistic)."""
+    for name in model.scales:
+        if parameter(name).inverted:
+            statistics[..., model.parameters.slots[name], :2] = np.nan
 
 
 def _of_answers(answers: xr.Dataset, levels: list[float]) -> Summary:
@@ -159,7 +161,7 @@ def batch_summary(batch: Batch, form: str, levels: Sequence[float]) -> pd.DataFr
         raise ValueError("With summaries only, `prob` must be 0.2, 0.4, 0.6, 0.8, 0.9 or 0.95.")
     names, factors = term_form(batch.model, form)
     found *= factors[:, None]
-    _blank_moments_of_nu(batch.model, found)
+    _blank_endless_moments(batch.model, found)
     index = pd.MultiIndex.from_product([batch.labels, names], names=[batch.dim, "term"])
     places = batch.places().iloc[np.arange(len(batch)).repeat(len(names))].set_axis(index)
     return pd.concat([places, pd.DataFrame(found.reshape(len(index), -1), index, columns)], axis=1)

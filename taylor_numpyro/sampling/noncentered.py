@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..families.continuous import INVERSE_NU_SCALE, StudentT
+from ..families.parameters import NU
 from ..linear.reduction import Reduction
 from ..model.density import Arrays, log_posterior, noise_floor
 from ..polynomial.arrays import namespace
@@ -35,6 +36,11 @@ class Noncentered(NamedTuple):
     residuals: Array  # at the center, (padded N,)
     prior_mean: Array  # as an offset
     reduction: Reduction  # of the weighted residuals
+    inverse_nu: Array = None  # if it is fixed; a point then has no t
+
+    @property
+    def n_scales(self) -> int:
+        return 2 if self.inverse_nu is None else 1
 
     @property
     def _tail_unit(self) -> Array:
@@ -42,35 +48,42 @@ class Noncentered(NamedTuple):
         return (self.reduction.n_rows + 4.0) ** -0.5
 
     def parameters(self, point: Array) -> tuple[Array, Array, Array, Array]:
-        """The offsets, σ, 1/ν and the log Jacobian, at points (P + 2,) or (S, P + 2)."""
+        """The offsets, σ, 1/ν and the log Jacobian, at points (size,) or (S, size)."""
         xp = namespace(point)
-        log_sigma, t = point[..., 0], point[..., 1]
-        sigma, softplus = xp.exp(log_sigma), xp.logaddexp(t, 0)
+        sigma = xp.exp(point[..., 0])
         mean, sd = self.reduction.conditional(sigma)
-        offsets = (mean + sd * point[..., 2:]) @ self.reduction.basis.T
-        log_jacobian = log_sigma + t - softplus + xp.log(sd).sum(axis=-1)
-        return offsets, sigma, self._tail_unit * softplus, log_jacobian
+        offsets = (mean + sd * point[..., self.n_scales :]) @ self.reduction.basis.T
+        log_jacobian = point[..., 0] + xp.log(sd).sum(axis=-1)
+        if self.inverse_nu is not None:
+            return offsets, sigma, self.inverse_nu, log_jacobian
+        softplus = xp.logaddexp(t := point[..., 1], 0)
+        return offsets, sigma, self._tail_unit * softplus, log_jacobian + t - softplus
 
     def locate(self, offsets: Array, point: Array) -> Array:
         """The point that has these offsets, and the σ and ν of a point of any other chart."""
         xp = namespace(point)
         mean, sd = self.reduction.conditional(xp.exp(point[..., 0]))
-        return xp.concatenate([point[..., :2], (offsets @ self.reduction.basis - mean) / sd], -1)
+        scores = (offsets @ self.reduction.basis - mean) / sd
+        return xp.concatenate([point[..., : self.n_scales], scores], -1)
 
     def start(self, sigma: float, inverse_nu: float) -> np.ndarray:
         """The point with this noise, and the coefficients of weighted least squares."""
         softplus = inverse_nu / self._tail_unit
         t = softplus + np.log(-np.expm1(-softplus))
-        return np.concatenate([[np.log(sigma), t], np.zeros(len(self.center))])
+        return np.concatenate([[np.log(sigma), t][: self.n_scales], np.zeros(len(self.center))])
 
 
 @jax.jit  # so that the mode search and NUTS share one trace
 def log_density(point: Array, chart: Noncentered, rows: PaddedRows) -> Array:
     """The NumPyro model's log density at a point of a chart."""
     offsets, sigma, inverse_nu, log_jacobian = chart.parameters(point)
-    scales = {"sigma": 1.0, "nu": INVERSE_NU_SCALE}
-    arrays = Arrays(rows.columns, chart.prior_mean, scales, {"n_rows": rows.n_rows})
-    sites = {"coefficients": offsets, "sigma": sigma, "nu": inverse_nu / INVERSE_NU_SCALE}
+    scales, given = {"sigma": 1.0}, {"n_rows": rows.n_rows}
+    sites = {"coefficients": offsets, "sigma": sigma}
+    if chart.inverse_nu is None:
+        scales[NU.name], sites[NU.name] = INVERSE_NU_SCALE, inverse_nu / INVERSE_NU_SCALE
+    else:
+        given[NU.name] = 1 / inverse_nu
+    arrays = Arrays(rows.columns, chart.prior_mean, scales, given)
     floor = noise_floor(rows.min_rss, sites)
     return log_posterior(StudentT, arrays, chart.residuals, sites) + floor + log_jacobian
 

@@ -67,9 +67,18 @@ class ModeSearch:
     """Newton's method on the NumPyro model, in a chart that is redrawn at every step."""
 
     def __init__(
-        self, columns: np.ndarray, y: np.ndarray, plain: Reduction, min_rss: float
+        self,
+        columns: np.ndarray,
+        y: np.ndarray,
+        plain: Reduction,
+        min_rss: float,
+        inverse_nu: float | None,
     ) -> None:
-        """``columns``, of shape (P, N), is the design in the basis of ``plain``."""
+        """``columns``, of shape (P, N), is the design in the basis of ``plain``.
+
+        ``inverse_nu`` is None unless it is fixed.
+        """
+        self.inverse_nu = None if inverse_nu is None else np.float64(inverse_nu)
         self.columns, self.y, self.plain, self.min_rss = columns, y, plain, min_rss
         self.starts = Starts(columns, y, plain, min_rss)
         self.padding = padded_length(len(y), 32) - len(y)
@@ -129,12 +138,14 @@ class ModeSearch:
             padded,
             prior_mean - guess.coefficients,
             self._weighted(residuals, guess),
+            self.inverse_nu,
         )
 
     def blank_mode(self) -> OutlierMode:
         """Something with the shapes of a mode, to compile for."""
-        center, square = self.plain.prior_mean, np.eye(len(self.columns) + 2)
-        chart = Noncentered(center, np.zeros(len(self.y) + self.padding), center, self.plain)
+        center, residuals = self.plain.prior_mean, np.zeros(len(self.y) + self.padding)
+        chart = Noncentered(center, residuals, center, self.plain, self.inverse_nu)
+        square = np.eye(len(center) + chart.n_scales)
         return OutlierMode(chart, square[0], square, square, 0.0, 0.0, self.reach)
 
     def _climb(self, guess: Guess, advance: Callable[[], object]) -> None:

@@ -39,6 +39,7 @@ class Problem:
     n_rows: int
     prior_mean: np.ndarray
     rounding: float  # of y; without this floor, noise-free data have no proper posterior
+    family: Family  # of the noise
 
     @property
     def min_rss(self) -> float:

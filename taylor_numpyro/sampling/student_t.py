@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from ..families.continuous import nu_from_inverse
+from ..families.parameters import NU
 from ..runtime import chunks, cpu, progress_bar, require_memory
 from .devices import Threaded
 from .folding import choose_modes, folded_target, mode_masses
@@ -46,8 +46,10 @@ class _OutlierPosterior:
             block = problem.block(rows)
             columns[:, rows], y[rows] = rotation @ block[:-1], block[-1]
 
-        self.index, self.problem, self.rng, self.size = index, problem, rng, n_terms + 2
-        self.search = ModeSearch(columns, y, plain, problem.min_rss)
+        self.index, self.problem, self.rng, family = index, problem, rng, problem.family
+        self.size = n_terms + len(family.parameters)
+        inverse_nu = None if NU.name in family.parameters else family.heaviest
+        self.search = ModeSearch(columns, y, plain, problem.min_rss, inverse_nu)
         if settings.sampler == "nuts" and not settings.devices:  # Most have one mode.
             Threaded.compiling(self._target([self.search.blank_mode()]), self.size)
         bar = progress_bar(settings.progress, "Finding modes", None, "step")
@@ -69,7 +71,8 @@ class _OutlierPosterior:
             points = mode.unfold(position[here])[0]
             offsets, sigma, inverse_nu, _ = mode.chart.parameters(points)
             coefficients = search.plain.basis @ (mode.chart.center + offsets).T
-            values[:, here] = np.vstack([coefficients, sigma, nu_from_inverse(inverse_nu)])
+            inferred = [NU.value(inverse_nu)] if search.inverse_nu is None else []
+            values[:, here] = np.vstack([coefficients, sigma, *inferred])
 
         heaviest = self.modes[np.bincount(chosen).argmax()]
         offsets, *scales, _ = heaviest.chart.parameters(heaviest.origin)
@@ -77,4 +80,5 @@ class _OutlierPosterior:
         robust = reductions([self.problem.without_outliers(residuals, *scales)], progress=False)
         fits = slice(self.index, self.index + 1)
         stacked, samplers = values.reshape(1, *positions.shape), np.array([sampler])
-        return Draws(fits, stacked, stacked[:, -2], samplers, stats, robust, [mode_masses(chosen)])
+        sigma = stacked[:, len(search.columns)]
+        return Draws(fits, stacked, sigma, samplers, stats, robust, [mode_masses(chosen)])

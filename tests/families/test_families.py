@@ -1,6 +1,7 @@
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from scipy import stats
 
 import taylor_numpyro as tn
 from taylor_numpyro.families.serial import series_of
+from taylor_numpyro.runtime import enable_x64
 from tests.examples import line_data, line_model
 from tests.variants import BASE, MODELS, STORES
 
@@ -43,7 +45,7 @@ def test_each_statement_of_a_family_is_the_same_distribution(family):
     def log_density(f):
         return (scipy(f).logpmf if family.discrete else scipy(f).logpdf)(y)
 
-    with jax.enable_x64(True):
+    with enable_x64(True):
         assert_allclose(family.distribution(F, known).log_prob(y), log_density(F), rtol=1e-6)
         total = jax.jit(jax.value_and_grad(lambda f: family.log_total(f, known, outcome)))
         change = total(F)[0] - total(F / 2)[0]
@@ -56,10 +58,39 @@ def test_each_statement_of_a_family_is_the_same_distribution(family):
     for level in (0.1, 0.5, 0.9):
         cut = scipy(F).ppf(level)
         assert_allclose(np.mean(draws <= cut, axis=0), scipy(F).cdf(cut), atol=0.01)
-    if not family.heaviest:
+    if family is not tn.StudentT:
         mean, variance, slope = family.moments(F, known)
         assert_allclose(family.transformed(draws).var(axis=0), variance, rtol=0.06)
         assert_allclose((outcome - mean) * slope / variance, slopes, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        (tn.Normal, "sigma"),
+        (tn.LogNormal, "sigma"),
+        (tn.LogNormal, "stretch"),
+        (tn.StudentT, "sigma"),
+        (tn.StudentT, "nu"),
+        (tn.NegativeBinomial, "dispersion"),
+        (tn.Normal, "timescale"),
+    ],
+)
+def test_the_fast_total_follows_the_distribution_in_each_parameter(family, name):
+    known, scipy = CASES[family]
+    y = 1.0 * scipy(F).rvs(random_state=0)
+    if name == "timescale":
+        known = {"sigma": 0.3, "timescale": 2.0, "series": series_of(SIZES, np.zeros(4, int))}
+
+    def gap(factor):
+        given = known | family.tallies(y) | {name: factor * known[name]}
+        total = family.log_total(jnp.asarray(F), given, family.transformed(y))
+        return total - family.distribution(F, given).log_prob(y).sum()
+
+    with enable_x64(True):
+        for factor in (0.1, 7.0):
+            assert_allclose(gap(factor), gap(1.0), atol=1e-8)
+        assert_allclose(jax.grad(gap)(1.0), 0, atol=1e-8)
 
 
 @given(st.integers(1, 40), st.floats(0.05, 50), st.integers(1, 3))

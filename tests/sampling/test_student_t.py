@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from scipy import special, stats
 
 import taylor_numpyro as tn
 from taylor_numpyro.runtime import padded_length
@@ -48,6 +49,59 @@ def test_it_matches_a_long_run_of_plain_numpyro(case):
     with jax.numpy_rank_promotion("allow"):
         reference = student_t_nuts(model, data)
     assert_both_samplers_match(reference, model, data)
+
+
+@pytest.mark.parametrize(
+    ("nu", "n_rows", "shift"), [(4, 30, 10), (1, 40, 3), (1e6, 8, 1), (2, 41, 0)]
+)
+def test_a_fixed_nu_matches_quadrature(nu, n_rows, shift):
+    model = line_model(0, tn.StudentT(nu=nu), intercept=(-100, 100), sigma=20)
+    y = np.random.default_rng(0).normal(0, 1, n_rows) + shift * (np.arange(n_rows) % 5 == 0)
+    center, log_sigma = (a.ravel() for a in np.mgrid[-5:5:701j, -2.5:2.5:501j])
+    sigma = np.exp(log_sigma)
+    density = sum(stats.t.logpdf(each, nu, center, sigma) for each in y) + log_sigma
+    density += stats.norm.logpdf(center, 0, 100 / 2.33) + stats.norm.logpdf(sigma, 0, 20 / 2.58)
+    rng = np.random.default_rng(1)
+    cells = rng.choice(len(density), 200_000, p=special.softmax(density))
+    points = np.column_stack([center, log_sigma])[cells]
+    points += rng.uniform(-0.5, 0.5, points.shape) * [10 / 700, 5 / 500]
+    data = {"x": np.linspace(0, 9, n_rows), "y": y}
+    assert_both_samplers_match((points, np.ones(len(points))), model, data)
+
+
+def test_a_fixed_nu_finds_both_halves_of_the_rows():
+    model = line_model(1, tn.StudentT(nu=1), intercept=(-3e5, 3e5), delta_f=200, sigma=3e5)
+    data = {name: np.tile(column, 2) for name, column in line_data(6, noise=0.1).items()}
+    data["y"] += 60 * (np.arange(12) >= 6)
+    alpha = fit_and_warnings(model, data, draws=4000)[0].posterior["alpha"].values
+    middle = data["y"].mean()
+    assert np.mean(alpha < middle - 25) == pytest.approx(np.mean(alpha > middle + 25), abs=0.04)
+    assert np.mean(alpha < middle - 25) > 0.05
+
+
+def test_a_fixed_nu_serves_every_call(tmp_path):
+    model, data = line_model(1, tn.StudentT(nu=3)), line_data(200)
+    data["y"] = 1 + 2 * data["x"] + 0.5 * np.random.default_rng(0).standard_t(3, 200)
+    tn.save(tn.fit(model, data), tmp_path / "fit.nc")
+    idata = tn.load(tmp_path / "fit.nc")
+    assert "nu" not in idata.posterior
+    assert "student_t(nu=3" in str(tn.TaylorRegression.from_json(idata.attrs["model"]))
+    assert not tn.check(idata).failed
+    mu, sigma = (idata.posterior[name].values for name in ("alpha", "sigma"))
+    scores = (tn.predict(idata, {"x": [4.5]})["y"].values[..., 0] - mu) / sigma
+    assert stats.kstest(scores.ravel(), stats.t(3).cdf).pvalue > 0.001
+    first = tn.with_log_likelihood(idata).log_likelihood["y"].values[0, 0]
+    f = mu[0, 0] + idata.posterior["beta1"].values[0, 0] * (data["x"] - 4.5)
+    np.testing.assert_allclose(first, stats.t.logpdf(data["y"], 3, f, sigma[0, 0]))
+
+    light = tn.check(tn.fit(line_model(1, tn.StudentT(nu=100)), data))["tails"]
+    assert (light.status, "infers nu" in light.message) == ("fail", True)
+
+
+@pytest.mark.parametrize("nu", [0.5, -1, np.inf, np.nan, "4"])
+def test_a_bad_nu_is_refused(nu):
+    with pytest.raises((ValueError, TypeError), match="`nu`"):
+        tn.StudentT(nu=nu)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 6])
