@@ -17,10 +17,11 @@ def main():
     parser.add_argument("--count", type=int, default=50, help="data sets of each kind")
     parser.add_argument("--first", type=int, default=1000, help="the first one's seed")
     parser.add_argument("--sampler", default="nuts")
+    parser.add_argument("--kinds", nargs="*", default=list(BUILDERS), choices=list(BUILDERS))
     options = parser.parse_args()
     print("| Data | Sets | With a second mode | Warned | Misses | Largest error | Not converged |")
     print("|---" * 7 + "|")
-    for name in BUILDERS:
+    for name in options.kinds:
         rows = []
         for seed in range(options.first, options.first + options.count):
             case, exact = provoking(name, seed)

@@ -23,7 +23,7 @@ from .retries import rung_for_rows, sample_each
 from .scale_conflict import evidence
 from .scale_modes import Summit, find_modes
 from .scales import Conditional
-from .transport import Effects, Transport, transport_of
+from .transport import Transport, transport_of
 
 _UNFOLDED_VALUES = 2**16
 _MANY_GROUPS = 15
@@ -88,7 +88,7 @@ def _modes(laplace: Laplace, summits: list[Summit]) -> list[_Mode]:
         share = functools.partial(log_share, laplace, borders, index)
         transport = transport_of(laplace, peak.center, [each.path(share) for each in profiles])
         if effects := transport.effects:
-            transport = transport._replace(effects=Effects(*map(_padded_groups, effects)))
+            transport = transport._replace(effects=jax.tree.map(_padded_groups, effects))
         modes.append(_Mode(transport, borders[index]))
     return modes
 

@@ -41,7 +41,7 @@ class Laplace(Scoring):
         self,
         log_scales: np.ndarray,
         starts: Conditional,
-        floor: float = -np.inf,
+        floor: np.ndarray | float = -np.inf,
         moving: Moving = "scatter",
         slack: float = 0.0,
     ) -> Conditional:
@@ -55,15 +55,17 @@ class Laplace(Scoring):
         parts = chunks(len(log_scales), _STACK_VALUES // (width * len(self.problem.y)))
         tolerance = slack + (_GROUP_TOLERANCE if self.n_varying else _TOLERANCE)
 
+        floors = np.broadcast_to(floor, len(log_scales))
+
         def modes(part: slice) -> Conditional:
-            return self._modes(starts.take(part), moving, tolerance, floor)
+            return self._modes(starts.take(part), moving, tolerance, floors[part])
 
         found = list(map_threads(modes, parts))
         return found[0] if len(found) == 1 else Conditional.joined(found)
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")  # Such a step just fails.
     def _modes(
-        self, starts: Conditional, moving: Moving, tolerance: float, floor: float
+        self, starts: Conditional, moving: Moving, tolerance: float, floor: np.ndarray
     ) -> Conditional:
         """With a backtracking line search: a step is halved until the objective rises."""
         height, goal, gain, retreat = self.step(starts, moving)

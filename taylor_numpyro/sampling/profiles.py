@@ -53,6 +53,14 @@ class Profile:
         """The peak's place among the points."""
         return int(self.values.searchsorted(self.middle))
 
+    def _floors(self, log_scales: np.ndarray) -> np.ndarray:
+        """Below these a density may be rough.
+
+        They fall with the prior past its bound, where a test for conflict reads the likelihood.
+        """
+        squares = np.exp(2 * log_scales[:, self.axis]) * self.laplace.logged[self.axis]
+        return self.floor - np.maximum(squares - HALF_NORMAL_BOUND**2, 0) / 2
+
     def add(self, values: np.ndarray) -> None:
         """Evaluate more values of the scale, each from the nearest point so far."""
         starts = self.points.take(np.abs(values[:, None] - self.values).argmin(axis=1))
@@ -62,7 +70,7 @@ class Profile:
         log_scales[:, self.axis] = values
         if self.follows:
             log_scales[:, -1] = np.interp(values, self.values, self.points.log_scales[:, -1])
-        found = self.laplace.at(log_scales, starts, self.floor)
+        found = self.laplace.at(log_scales, starts, self._floors(log_scales))
         if self.follows:
             self._move_to_ridge(found)
         joined = Conditional.joined([self.points, found])
@@ -78,16 +86,17 @@ class Profile:
         last, n = np.eye(self.laplace.n_scales)[-1], np.full(len(active), 0.5 / sd**2)
         for _ in range(_RIDGE_ROUNDS):
             here = found.take(active)
-            beside = self.laplace.at(here.log_scales + sd * last, here, self.floor)
+            floors = self._floors(here.log_scales)
+            beside = self.laplace.at(here.log_scales + sd * last, here, floors)
             rise = beside.log_density - here.log_density
             ratio = (rise / n[active] + sd) / (-np.expm1(-2 * sd) / 2)  # Q·exp(−2s) / n
             move = (np.log(np.fmax(ratio, 1e-300)) / 2).clip(-_RIDGE_MOVE, _RIDGE_MOVE)
             gain = n[active] * (np.expm1(2 * move) / 2 - move)
-            worth = gain > _RIDGE_GAIN * (1 + np.maximum(self.floor - here.log_density, 0))
+            worth = gain > _RIDGE_GAIN * (1 + np.maximum(floors - here.log_density, 0))
             if not len(active := active[worth]):
                 return
             here, move = here.take(worth), move[worth]
-            moved = self.laplace.at(here.log_scales + np.outer(move, last), here, self.floor)
+            moved = self.laplace.at(here.log_scales + np.outer(move, last), here, floors[worth])
             rose = moved.log_density > here.log_density
             found.put(active[rose], moved.take(rose))
             n[active[~rose]] *= 3  # It is known better there.

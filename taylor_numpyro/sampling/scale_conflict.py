@@ -14,7 +14,7 @@ from ..linear.reduction import Reduction
 from .compression import compressed
 from .laplace import Laplace
 from .problem import General
-from .profiles import Profile
+from .profiles import NEGLIGIBLE, Profile
 from .scale_modes import Summit, find_modes
 from .scales import with_scales
 
@@ -87,10 +87,11 @@ def _beyond_bound(profile: Profile) -> float:
     bound = np.log(HALF_NORMAL_BOUND)
     if profile.values[-1] < bound:  # The scan found no reason to go on.
         return -np.inf
-    if np.diff(profile.log_likelihood[-2:])[0] > _RISING:
+    at_bound = np.interp(bound, profile.values, profile.log_likelihood)
+    before, last = profile.log_likelihood[-2:]
+    if last > max(before + _RISING, at_bound - NEGLIGIBLE):
         profile.add(profile.values[-1] + np.log(2) * np.arange(1, _DOUBLINGS + 1))
     values, likelihood = profile.values, profile.log_likelihood
-    at_bound = np.interp(bound, values, likelihood)
     values, likelihood = values[values > bound], likelihood[values > bound]
     if not len(values) or likelihood.max() < at_bound + _GAIN:
         return -np.inf

@@ -31,6 +31,7 @@ class Effects(NamedTuple):
     precision: Array  # (K, K, G)
     pull: Array  # (K, G)
     coupling: Array  # (P, K, G), how the pull falls as the coefficients rise
+    known: Array = None  # (G,), the share of each group's noise that is its rows' known errors
 
 
 class Transport(NamedTuple):
@@ -59,6 +60,10 @@ class Transport(NamedTuple):
             values, log_jacobian = values + change, log_jacobian + xp.log(slopes[axis])
         log_scales, mean, log_sd, log_weight = xp.split(values, np.cumsum([n_scales, size, size]))
         offsets = position[n_scales : n_scales + size]
+        if self.effects is not None and self.effects.known is not None:
+            # What precise rows pin down at a small σ, the groups' sds can no longer move.
+            _, own_mean, own_log_sd, _ = xp.split(change, np.cumsum([n_scales, size, size]))
+            mean = own_mean + xp.exp(own_log_sd) * (mean - own_mean)
         if n_scales:
             offsets = mean + xp.exp(log_sd) * offsets
             log_jacobian = log_jacobian + logged(arrays) @ log_scales + log_sd.sum(axis=0)
@@ -69,7 +74,11 @@ class Transport(NamedTuple):
         shape = (*self.effects.pull.shape, position.shape[1])
         scores = position[n_scales + size :]
         scores = scores.reshape(shape) if len(scores) else xp.zeros(shape)
-        scores, log_sds = _effects(self.effects, point.root, xp.exp(log_weight), offsets, scores)
+        weight = xp.exp(log_weight)
+        if self.effects.known is not None:  # As σ falls, only the precise groups gain weight.
+            known, change = self.effects.known[:, None], log_scales[-1:] - self.peak[n_scales - 1]
+            weight = 1 / (known + (1 - known) * xp.exp(2 * change))
+        scores, log_sds = _effects(self.effects, point.root, weight, offsets, scores)
         return point._replace(effects=scores), log_scales, log_jacobian + log_sds
 
 
@@ -154,4 +163,12 @@ def _effects_at(laplace: Laplace, point: Point) -> Effects:
     both = np.vstack([working.weighted(laplace.arrays.columns), working.target])
     products = np.einsum("kjg,kcg->cjg", blocks.upper, blocks.parts(both))
     precision = np.einsum("kjg,kig->ijg", blocks.upper, blocks.upper)
-    return Effects(precision, products[-1], products[:-1])
+    known = None
+    if "errors" in working.given:
+        codes, count = laplace.arrays.codes, blocks.count
+        now, without_sigma = (
+            np.bincount(codes, 1 / (sd**2 + 1e-200), count) + 1e-200
+            for sd in (working.sd, working.given["errors"])
+        )
+        known = now / without_sigma
+    return Effects(precision, products[-1], products[:-1], known)

@@ -6,6 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import taylor_numpyro as tn
+from taylor_numpyro.data.reading import read_table
+from taylor_numpyro.fitting.units import StandardUnits
+from taylor_numpyro.runtime import numerics
+from taylor_numpyro.sampling.scale_conflict import evidence_of
 from tests.examples import fit_and_warnings, line_model
 from tests.faults import FAULTS, N_ROWS, false_alarms, report_on_fault
 from tests.variants import MODELS, simulated
@@ -28,6 +32,15 @@ def test_each_fault_fails_its_check_with_its_advice(name):
 @pytest.mark.parametrize("name", ["bernoulli", "poisson", "scatter", "hierarchy"])
 def test_adequate_models_rarely_fail(name):
     assert false_alarms(name, 25)["any"] <= 6  # 7 or more has a chance of 0.3% at 8% each
+
+
+def test_a_rough_density_far_past_a_bound_is_no_conflict():
+    for data, _ in simulated("everything", N_ROWS, count=100)[:8]:
+        problem = StandardUnits(
+            read_table(MODELS["everything"], data, response=True, missing="raise")
+        ).general
+        with numerics():
+            assert evidence_of(problem).scale_conflicts.max() < 100
 
 
 @pytest.mark.parametrize(

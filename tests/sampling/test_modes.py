@@ -85,3 +85,10 @@ def test_modes_are_mixed_by_their_mass(name, seed):
     case, exact = provoking(name, seed)
     assert exact.minor_mass > 0.08
     assert tn.MultimodalWarning in fitted_rightly(case, exact)[1]
+
+
+@pytest.mark.slow
+def test_a_thin_tail_where_precise_groups_pin_the_slope_is_drawn():
+    idata = fitted_rightly(*provoking("errors in groups", 1014))[0]
+    assert (idata.posterior["sigma"] < 0.05).mean() > 0.003
+    assert idata.sample_stats["n_steps"].mean() < 32
