@@ -189,7 +189,7 @@ def test_a_large_normal_fit_never_holds_its_design():
         ({"draws": 0}, "`draws` must be at least 1"),
         ({"chains": 2.0}, "`chains` must be an integer"),
         ({"seed": None}, "`seed` must be an integer"),
-        ({"sampler": "hmc"}, "'nuts', 'exact'"),
+        ({"sampler": "hmc"}, "'nuts', 'importance', 'exact'"),
         ({"sampler": "exact"}, "no exact sampler"),
         ({"missing": "fill"}, "'raise', 'drop'"),
         ({"device": "phone"}, "'cpu', 'gpu'"),
