@@ -75,7 +75,7 @@ def test_several_covariates_fail_only_the_checks_that_they_should():
 
 def test_response_surfaces_reach_both_minima():
     text, n_pictures = run("response_surfaces.ipynb")
-    assert "to a minimum inside the neighborhood" in text
+    assert "So it has a minimum, which is in scope" in text
     by_hand = re.findall(r"order check: pass, next baseline: \[(\S+) +(\S+) *\]", text)[-1]
     for found in (by_hand, re.search(r"x1 = (\S+), x2 = (\S+),", text).groups()):
         assert list(map(float, found)) == pytest.approx([-8.545, 4.631], abs=0.2)

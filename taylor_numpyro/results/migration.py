@@ -79,4 +79,6 @@ def _add_new_flags(groups: Groups) -> Groups:
     constants = groups.get("constant_data")
     if constants is None or "flag" not in constants.dims:
         return groups
-    return groups | {"constant_data": constants.reindex(flag=list(FLAGS), fill_value=False)}
+    # The old file's encoding would cut the longer names short in a new one.
+    constants = constants.reindex(flag=list(FLAGS), fill_value=False).drop_encoding()
+    return groups | {"constant_data": constants}

@@ -24,17 +24,17 @@ KINDS = [("normal", "nuts"), ("normal", "exact"), ("student_t", "nuts")]
 
 @contextlib.contextmanager
 def compilations():
-    events = []
+    events, listening = [], True
 
     def listen(event, duration, **_):
-        if event.endswith(("backend_compile_duration", "jaxpr_trace_duration")):
+        if listening and event.endswith(("backend_compile_duration", "jaxpr_trace_duration")):
             events.append(event)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
         yield events
     finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
+        listening = False  # JAX 0.7 cannot remove a listener.
 
 
 @pytest.mark.parametrize(("family", "sampler"), KINDS)
