@@ -44,8 +44,8 @@ def fit(
             plain normal or lognormal model, whose chains start in the posterior.
         sampler: ``"exact"`` gives independent draws and compiles nothing. It takes a normal or
             lognormal model with one unknown σ, or with known noise. ``"nuts"`` falls back on it
-            where NUTS would be wrong. ``"importance"`` takes any model and is the fastest for
-            most others; it falls back on NUTS where its weights fail. ``attrs["sampler"]`` tells
+            where NUTS would be wrong. ``"importance"`` takes any model and is usually faster than
+            NUTS; it falls back on NUTS where its weights fail. ``attrs["sampler"]`` tells
             which ran.
         missing: ``"drop"`` leaves incomplete rows out; the ``obs`` coordinate records the
             positions of the others. Rows that are empty throughout are always skipped.
