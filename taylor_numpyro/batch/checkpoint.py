@@ -36,8 +36,9 @@ class Checkpoint:
         if file != self._place_of(contents):
             return  # It is damaged, so its fits are made again.
         with np.load(io.BytesIO(contents)) as part:
+            fits = part["fits"]
             for name, array in self.batch.arrays.items():
-                array[part["fits"]] = part[name]
+                array[fits] = part[name]
 
     def _place_of(self, contents: bytes) -> Path:
         return self.folder / f"{self.job}-{checksum(memoryview(contents)):08x}.npz"

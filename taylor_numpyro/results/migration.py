@@ -42,10 +42,10 @@ def up_to_date(idata: Result) -> Result:
         return idata
     model, groups = TaylorRegression.from_json(idata.attrs["model"]), unpack(idata)
     if version < 4:
-        groups = _without_importance(_rename_linear_dim(groups))
+        groups = _rename_linear_dim(groups)
         if model.family.discrete:
             groups = _counts_as_integers(groups)
-    groups = _add_new_flags(groups)
+    groups = _add_new_facts(groups)
     return pack(groups, {**idata.attrs, VERSION_KEY: FORMAT_VERSION})
 
 
@@ -57,15 +57,6 @@ def _rename_linear_dim(groups: Groups) -> Groups:
     }
 
 
-def _without_importance(groups: Groups) -> Groups:
-    """That sampler is new, so it drew no fit of an older batch."""
-    constants = groups.get("constant_data")
-    if constants is None or "flag" not in constants.dims:
-        return groups
-    none = xr.zeros_like(constants["exact"])
-    return groups | {"constant_data": constants.assign(importance=none)}
-
-
 def _counts_as_integers(groups: Groups) -> Groups:
     return groups | {
         name: group.assign(y=group["y"].astype(np.int64))
@@ -74,11 +65,13 @@ def _counts_as_integers(groups: Groups) -> Groups:
     }
 
 
-def _add_new_flags(groups: Groups) -> Groups:
-    """No fit of a batch has a flag that did not exist when it was made."""
+def _add_new_facts(groups: Groups) -> Groups:
+    """No fit of a batch has a flag, or a sampler, that did not exist when it was made."""
     constants = groups.get("constant_data")
     if constants is None or "flag" not in constants.dims:
         return groups
+    if "importance" not in constants:
+        constants = constants.assign(importance=xr.zeros_like(constants["exact"]))
     # The old file's encoding would cut the longer names short in a new one.
     constants = constants.reindex(flag=list(FLAGS), fill_value=False).drop_encoding()
     return groups | {"constant_data": constants}

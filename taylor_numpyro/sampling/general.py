@@ -87,8 +87,7 @@ def _modes(laplace: Laplace, summits: list[Summit]) -> list[_Mode]:
     for index, (peak, profiles) in enumerate(summits):
         share = functools.partial(log_share, laplace, borders, index)
         transport = transport_of(laplace, peak.center, [each.path(share) for each in profiles])
-        if effects := transport.effects:
-            transport = transport._replace(effects=jax.tree.map(_padded_groups, effects))
+        transport = transport._replace(effects=jax.tree.map(_padded_groups, transport.effects))
         modes.append(_Mode(transport, borders[index]))
     return modes
 

@@ -55,14 +55,15 @@ class Transport(NamedTuple):
         """
         xp, n_scales, size = namespace(position), len(self.curves), len(self.center)
         values, log_jacobian = self.peak[:, None], self.log_volume + 0 * position[0]
+        ends = np.cumsum([n_scales, size, size])
         for axis in range(n_scales):
             change, slopes = spline_at(position[axis], self.curves[axis])
             values, log_jacobian = values + change, log_jacobian + xp.log(slopes[axis])
-        log_scales, mean, log_sd, log_weight = xp.split(values, np.cumsum([n_scales, size, size]))
+        log_scales, mean, log_sd, log_weight = xp.split(values, ends)
         offsets = position[n_scales : n_scales + size]
         if self.effects is not None and self.effects.known is not None:
             # What precise rows pin down at a small σ, the groups' sds can no longer move.
-            _, own_mean, own_log_sd, _ = xp.split(change, np.cumsum([n_scales, size, size]))
+            _, own_mean, own_log_sd, _ = xp.split(change, ends)  # σ's curve came last.
             mean = own_mean + xp.exp(own_log_sd) * (mean - own_mean)
         if n_scales:
             offsets = mean + xp.exp(log_sd) * offsets
@@ -76,8 +77,8 @@ class Transport(NamedTuple):
         scores = scores.reshape(shape) if len(scores) else xp.zeros(shape)
         weight = xp.exp(log_weight)
         if self.effects.known is not None:  # As σ falls, only the precise groups gain weight.
-            known, change = self.effects.known[:, None], log_scales[-1:] - self.peak[n_scales - 1]
-            weight = 1 / (known + (1 - known) * xp.exp(2 * change))
+            known, moved = self.effects.known[:, None], log_scales[-1:] - self.peak[n_scales - 1]
+            weight = 1 / (known + (1 - known) * xp.exp(2 * moved))
         scores, log_sds = _effects(self.effects, point.root, weight, offsets, scores)
         return point._replace(effects=scores), log_scales, log_jacobian + log_sds
 
